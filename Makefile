@@ -1,0 +1,32 @@
+# Every target sets up what it needs. PYTHON picks the interpreter: make test PYTHON=3.12
+UV := $(shell command -v uv 2>/dev/null || echo .cache/uv/bin/uv)
+BIN := .venv/bin
+
+.PHONY: install demo test lint chaos kafka bench bench-quick
+
+install: $(UV)
+	@test -x $(BIN)/python || $(UV) venv --quiet $(if $(PYTHON),--python $(PYTHON)) .venv
+	@$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable . --group dev
+
+.cache/uv/bin/uv:
+	python3 -m pip install --quiet --target .cache/uv uv
+
+demo: install
+	@$(BIN)/beliefwax demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+kafka: install
+	$(BIN)/python -m deploy.local.broker
+
+bench: install
+	UV=$(UV) $(BIN)/python -m benchmarks
+
+bench-quick: install
+	UV=$(UV) $(BIN)/python -m benchmarks --quick

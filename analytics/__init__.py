@@ -1,0 +1,1 @@
+"""Named results, computed from the ledgers with Polars."""

@@ -1,0 +1,1 @@
+"""The dataflow, and the processes that run it."""

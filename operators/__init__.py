@@ -1,0 +1,1 @@
+"""The models, as state and functions with no I/O, and the operator that hosts them."""

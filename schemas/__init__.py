@@ -1,0 +1,1 @@
+"""Events, ledgers and rules, each defined once."""
