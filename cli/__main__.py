@@ -1,0 +1,3 @@
+from beliefwax.cli.main import main
+
+main()

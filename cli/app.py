@@ -1,0 +1,43 @@
+"""The list of commands. Each imports its library when called, so that --help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from beliefwax.cli import query, rules, run
+
+app = typer.Typer(
+    help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"beliefwax {version('beliefwax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+for command in (
+    run.run,
+    query.query,
+    query.sql,
+    query.analyze,
+    query.status,
+    rules.rules,
+):
+    app.command()(command)

@@ -1,0 +1,115 @@
+"""The commands that read a store."""
+
+import logging
+from typing import Annotated, Any
+
+import typer
+
+from beliefwax.cli.options import (
+    DEFAULT_STORE,
+    Format,
+    FormatOption,
+    OutputOption,
+    RulesOption,
+    StoreOption,
+)
+
+log = logging.getLogger(__name__)
+
+
+def _option(help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Grouping and time")
+
+
+Filter = Annotated[list[str] | None, typer.Option(metavar="NAME", rich_help_panel="Filters")]
+
+
+def query(
+    name: Annotated[str, typer.Argument(help="beliefs, places, yield, dead-letters, ...")],
+    store: StoreOption = DEFAULT_STORE,
+    format: FormatOption = Format.TABLE,
+    output: OutputOption = None,
+    rules: RulesOption = None,
+    by: Annotated[list[str] | None, _option("Group by these, such as day,engineer.", "A,B")] = None,
+    since: Annotated[str | None, _option("From this time on.", "TIME")] = None,
+    until: Annotated[str | None, _option("Before this time.", "TIME")] = None,
+    as_of: Annotated[str | None, _option("As it stood at this time.", "TIME")] = None,
+    as_of_tick: Annotated[int | None, _option("As it stood at this tick.", "N")] = None,
+    alpha: Annotated[float | None, typer.Option(help="The cost of a rubber stamp.")] = None,
+    beta: Annotated[float | None, typer.Option(help="The cost of a miss.")] = None,
+    agent: Filter = None,
+    place: Filter = None,
+    dimension: Filter = None,
+    engineer: Filter = None,
+    repo: Filter = None,
+    kind: Filter = None,
+    node: Filter = None,
+    room: Filter = None,
+    container: Filter = None,
+    viewer: Filter = None,
+    subject: Filter = None,
+    entity: Filter = None,
+    item: Filter = None,
+    capability: Filter = None,
+    module: Filter = None,
+    domain: Filter = None,
+    stream: Filter = None,
+) -> None:
+    """Print a named result.
+
+    Example: beliefwax query yield --by engineer --since 2026-03-01
+    """
+    options = dict(locals())
+    for own in ("name", "store", "format", "output", "rules"):
+        del options[own]
+
+    from beliefwax.analytics import Store
+    from beliefwax.cli.output import write
+
+    frame = Store(store, rules=rules).query(name, **options)
+    write(frame, format, output)
+    if "merge_unknown" in frame.columns and (unknown := frame["merge_unknown"].sum()):
+        log.warning(
+            "%s vetoes may be misses: nothing says whether their work had merged. "
+            "Send `merges`, or set `merged` on each veto.",
+            unknown,
+        )
+
+
+def sql(
+    statement: Annotated[str, typer.Argument(help="Each ledger and result is a table.")],
+    store: StoreOption = DEFAULT_STORE,
+    format: FormatOption = Format.TABLE,
+    output: OutputOption = None,
+    rules: RulesOption = None,
+) -> None:
+    """Run Polars SQL over every ledger and result.
+
+    Example: beliefwax sql "SELECT place, avg(safety) FROM beliefs GROUP BY place"
+    """
+    from beliefwax.analytics import Store
+    from beliefwax.cli.output import write
+
+    write(Store(store, rules=rules).sql(statement), format, output)
+
+
+def analyze(store: StoreOption = DEFAULT_STORE, rules: RulesOption = None) -> None:
+    """Write every result to results/NAME.parquet in the store.
+
+    Example: beliefwax analyze --store out
+    """
+    from beliefwax.analytics import Store
+
+    for path in Store(store, rules=rules).analyze():
+        print(path)
+
+
+def status(store: StoreOption = DEFAULT_STORE, format: FormatOption = Format.TABLE) -> None:
+    """Show what each stream has read, how those records ended, and the lag.
+
+    Example: beliefwax status --format jsonl
+    """
+    from beliefwax.analytics import Store
+    from beliefwax.cli.output import write
+
+    write(Store(store).status(), format)

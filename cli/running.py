@@ -1,0 +1,66 @@
+"""Runs the flow for a command: progress while it lasts, and a summary at the end."""
+
+import logging
+import time
+
+from beliefwax.cli.progress import Progress
+from beliefwax.flows.gauges import Gauges
+from beliefwax.flows.run import run
+from beliefwax.flows.settings import RunSettings
+from beliefwax.schemas.errors import BeliefwaxError
+
+log = logging.getLogger(__name__)
+
+_REASONS_SHOWN = 3
+_MANY_IGNORED = 0.05
+
+
+def run_and_summarise(settings: RunSettings, *, live: bool = True) -> None:
+    began = time.monotonic()
+    with Progress("Read", live=live) as progress:
+        first_run = run(settings, lambda gauges: _show(progress, settings, gauges))
+    if settings.process_id == 0:
+        _summarise(settings, first_run, time.monotonic() - began)
+    else:
+        log.info("This process has finished; process 0 gives the summary.")
+
+
+def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
+    read, share, lag = gauges.total("read"), None, None
+    if settings.subscription is not None:
+        lag = sum(left for origin, left in gauges.lag.items() if origin.partition is not None)
+        if settings.subscription.until_caught_up:
+            share = read / max(1, read + lag)
+    elif gauges.file_bytes:
+        share = min(1.0, gauges.bytes_read / gauges.file_bytes)
+    progress.show(read, share, lag)
+
+
+def _summarise(settings: RunSettings, first_run: int, seconds: float) -> None:
+    from beliefwax.analytics import quality
+    from beliefwax.analytics.store import Store, open_ledgers
+
+    with open_ledgers(Store(settings.folder.path)) as ledgers:
+        counts = quality.counts(ledgers, first_run).collect()
+        reasons = quality.reasons(ledgers, first_run).collect()
+    read, refused = counts["read"].sum(), counts["dead_letters"].sum()
+    log.info("Read %s new records in %.1f s into %s", f"{read:,}", seconds, settings.folder.path)
+    for row in counts.iter_rows(named=True):
+        if row["read"]:
+            line = (
+                "  {stream}: {read:,} read, {applied:,} applied, {ignored:,} ignored, "
+                "{duplicates:,} duplicates, {dead_letters:,} dead letters"
+            )
+            log.info("%s", line.format_map(row), extra={"fields": row})
+        for outcome, label in (("dead_letters", "refused"), ("ignored", "ignored")):
+            if outcome == "dead_letters" or row[outcome] > _MANY_IGNORED * row["read"]:
+                own = reasons.filter(stream=row["stream"], outcome=outcome).head(_REASONS_SHOWN)
+                for reason, records in own.select("reason", "records").iter_rows():
+                    log.info("    %s %s: %s", f"{records:,}", label, reason)
+    for stream, _, reason, records in reasons.filter(outcome="warning").iter_rows():
+        log.warning("%s: %s (seen %s times)", stream, reason, f"{records:,}")
+    see = f"`beliefwax query dead-letters --store {settings.folder.path}` shows each"
+    if read and refused == read:
+        raise BeliefwaxError(f"every record was refused; {see}")
+    if refused:
+        log.info("%s.", see)

@@ -1,0 +1,78 @@
+"""How to reach Kafka."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaException
+
+from beliefwax.schemas.errors import BeliefwaxError
+
+Client = TypeVar("Client")
+
+_SECRET = re.compile(r"password|secret|jaas|key\.pem|token|user\.info|oauthbearer\.config")
+
+# librdkafka repeats itself many times a second in an outage; `error_cb` tells us the same.
+_native_log = logging.getLogger("beliefwax.librdkafka")
+_native_log.disabled = True
+
+
+@dataclass(frozen=True)
+class KafkaSettings:
+    address: str
+    topic_prefix: str = ""
+    properties: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """librdkafka's. They may hold secrets, so they are never logged or stored."""
+
+    def topic(self, stream: str) -> str:
+        return self.topic_prefix + stream
+
+    def client(
+        self,
+        make: Callable[[dict[str, Any]], Client],
+        required: Mapping[str, Any],
+        preferred: Mapping[str, Any] | None = None,
+    ) -> Client:
+        """Make a client. The user's properties override `preferred`, and never `required`."""
+        config = {
+            "client.id": "beliefwax",
+            "reconnect.backoff.max.ms": 2000,
+            **(preferred or {}),
+            **self.properties,
+            "bootstrap.servers": self.address,
+            "allow.auto.create.topics": False,
+            "logger": _native_log,
+            **required,
+        }
+        try:
+            return make(config)
+        except KafkaException as error:
+            cause = self.redact(error.args[0].str())
+            raise BeliefwaxError(f"--kafka-config: {cause}; it takes librdkafka's names") from None
+
+    def redact(self, message: str) -> str:
+        for name, value in self.properties.items():
+            if value and _SECRET.search(name):
+                message = message.replace(value, "***")
+        return message
+
+
+def read_properties(path: Path) -> dict[str, str]:
+    """A file of `name=value` lines. No error quotes a line, since it may hold a password."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except OSError as error:
+        raise BeliefwaxError(f"{path}: {error.strerror}; check --kafka-config") from None
+    except UnicodeDecodeError:
+        raise BeliefwaxError(f"{path}: not UTF-8; save it as UTF-8") from None
+    properties = {}
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if line and not line.startswith(("#", "!")):
+            setting = re.fullmatch(r"([a-z][\w.]*)\s*=\s*(.*)", line)
+            if setting is None:
+                raise BeliefwaxError(f"{path}:{number}: expected name=value, as librdkafka takes")
+            properties[setting[1]] = setting[2]
+    return properties

@@ -1,0 +1,175 @@
+"""The one dataflow: source, split among shards, one operator per model, sink."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import bytewax.operators as op
+from bytewax.dataflow import Dataflow
+from bytewax.inputs import FixedPartitionedSource
+from bytewax.outputs import FixedPartitionedSink
+
+from beliefwax.connectors.file_reader import FileReader
+from beliefwax.connectors.folder import Manifest
+from beliefwax.connectors.kafka.reader import KafkaReader
+from beliefwax.connectors.kafka.watch import TopicWatch
+from beliefwax.connectors.parquet_sink import Destination, LedgerWriter, WriterState
+from beliefwax.connectors.reader import Reader
+from beliefwax.flows import names
+from beliefwax.flows.gauges import Gauges
+from beliefwax.flows.settings import Plan, RunSettings
+from beliefwax.flows.source import Item, SourcePartition, Turns
+from beliefwax.operators.batch import Batch
+from beliefwax.operators.intake import intake, split
+from beliefwax.operators.model import Model
+from beliefwax.operators.models import build_models
+from beliefwax.operators.shard import Shard, Share, Snapshot
+from beliefwax.schemas.catalog import MODEL_OF, ledgers
+from beliefwax.schemas.messages import Records, Rows, Signal, Tally
+
+T = TypeVar("T")
+
+_CALLBACKS = ("next_batch", "on_batch", "write_batch", "snapshot")
+
+
+@dataclass
+class Worker:
+    """One process's part in a run, and what its flow thread shares with its main thread."""
+
+    settings: RunSettings
+    plan: Plan
+    manifest: Manifest
+    index: int
+    watch: TopicWatch | None
+    gauges: Gauges = field(default_factory=Gauges)
+    connected: bool = False
+    stopping: bool = False
+    failure: BaseException | None = None
+
+    def owns(self, partition: int) -> bool:
+        return partition % max(1, len(self.plan.addresses)) == self.index
+
+    def reporting(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Keep the first error: in a cluster, Bytewax loses it behind a panic of its own."""
+
+        def reported(*arguments: Any) -> T:
+            try:
+                result = function(*arguments)
+            except StopIteration:
+                raise
+            except Exception as error:
+                self.failure = self.failure or error
+                raise
+            if isinstance(result, SourcePartition | Shard | LedgerWriter):
+                for name in filter(partial(hasattr, result), _CALLBACKS):
+                    setattr(result, name, self.reporting(getattr(result, name)))
+            return result
+
+        return reported
+
+
+def build_dataflow(worker: Worker) -> Dataflow:
+    """Every run builds every step, whatever it reads, so that all state is touched."""
+    rules, shards = worker.manifest.pinned_rules(), worker.manifest.shards
+    models = build_models(rules)
+    flow = Dataflow(names.FLOW)
+    items = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
+
+    def shard_logic(model: Model[Any], snapshot: Snapshot | None) -> Shard[Any]:
+        return Shard(model, shards, rules.duplicates.window, snapshot)
+
+    outputs = [op.flat_map_batch("past_the_models", items, _not_for_models)]
+    for name, model in models.items():
+        route = worker.reporting(partial(_to_shards, name, shards))
+        shares = op.flat_map_batch(f"split_{name}", items, route)
+        build = worker.reporting(partial(shard_logic, model))
+        outputs.append(op.stateful_batch(name, shares, build))
+    # Signals reach the sink through stateless steps only, which never hold them back.
+    addressed = op.flat_map_batch(
+        "address", op.merge("merge", *outputs), worker.reporting(partial(_to_writers, worker))
+    )
+    destination = Destination(
+        worker.settings.folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed
+    )
+    op.output(names.SINK_STEP, addressed, _Sink(worker, destination))
+    return flow
+
+
+def _not_for_models(items: list[Item]) -> list[tuple[str, Any]]:
+    return [("", item) for item in items if not isinstance(item, Batch)]
+
+
+def _to_shards(model: str, shards: int, items: list[Item]) -> list[tuple[str, Share]]:
+    batches = [item for item in items if isinstance(item, Batch) and MODEL_OF[item.stream] == model]
+    shares: list[Share] = list(split(batches, shards))
+    if Signal.TOUCH in items:
+        shares += [(shard, None) for shard in range(shards)]
+    return [(str(shard), (shard, share)) for shard, share in shares]
+
+
+def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str, Item]]:
+    """Rows stay in this process. Counts meet in writer 0, so that one file shows them whole."""
+    addressed: list[tuple[str, Item]] = []
+    signals, tally = set(), Tally()
+    for _, item in items:
+        if isinstance(item, Rows):
+            addressed.append((names.WRITER_NAMES[worker.index], item))
+        elif isinstance(item, Tally):
+            tally.add(item)
+        elif isinstance(item, Signal):
+            signals.add(item)
+    worker.gauges.add(tally)
+    worker.gauges.started = True
+    if tally.counts or tally.readings:
+        addressed.append((names.WRITER_NAMES[0], tally))
+    return [(writer, signal) for signal in signals for writer in names.WRITER_NAMES] + addressed
+
+
+class _Source(FixedPartitionedSource[Item, Any]):
+    def __init__(self, worker: Worker, models: dict[str, Model[Any]]) -> None:
+        def take_in(records: Records, tally: Tally) -> Iterator[Batch | Rows]:
+            return intake(models[MODEL_OF[records.stream]], records, tally)
+
+        self._worker = worker
+        beat = min(0.25, worker.settings.checkpoint_every / 4)
+        self._turns = Turns(take_in, lambda: worker.stopping, beat)
+
+    def list_parts(self) -> list[str]:
+        """Each partition is listed by the one worker that is to run it; files go to worker 0."""
+        self._worker.connected = True
+        listed = self._worker.manifest.source_partitions
+        return [name for name in listed if self._worker.owns(names.KAFKA_PARTITIONS.get(name, 0))]
+
+    def build_part(self, step_id: str, for_part: str, resume_state: Any) -> SourcePartition:
+        return self._worker.reporting(self._build)(for_part, resume_state)
+
+    def _build(self, name: str, state: Any) -> SourcePartition:
+        plan, watch = self._worker.plan, self._worker.watch
+        reader: Reader | None = None
+        if name in names.KAFKA_PARTITIONS and watch is not None:
+            stop_at = plan.ends() if watch.subscription.until_caught_up else None
+            reader = KafkaReader(names.KAFKA_PARTITIONS[name], watch, stop_at, state)
+        elif (stream := names.FILE_PARTITIONS.get(name)) in plan.files:
+            paths = [Path(os.fsdecode(path)) for path in plan.files[stream]]
+            reader = FileReader(stream, paths, state)
+        return SourcePartition(reader, state, self._turns)
+
+
+class _Sink(FixedPartitionedSink[Any, WriterState]):
+    def __init__(self, worker: Worker, destination: Destination) -> None:
+        self._worker = worker
+        self._destination = destination
+
+    def list_parts(self) -> list[str]:
+        return [name for name in names.WRITER_NAMES if self._worker.owns(int(name))]
+
+    def part_fn(self, item_key: str) -> int:
+        return int(item_key)
+
+    def build_part(
+        self, step_id: str, for_part: str, resume_state: WriterState | None
+    ) -> LedgerWriter:
+        return self._worker.reporting(LedgerWriter)(self._destination, int(for_part), resume_state)

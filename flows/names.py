@@ -1,0 +1,14 @@
+"""Names in recovery state. They are store format: a renamed step silently starts from nothing."""
+
+from beliefwax.connectors.kafka.reader import READERS
+from beliefwax.connectors.parquet_sink import WRITERS
+from beliefwax.schemas.catalog import STREAMS
+
+FLOW = "beliefwax"
+SOURCE_STEP = "source"
+SINK_STEP = "sink"
+SHARDS = 64
+
+FILE_PARTITIONS = {f"files-{stream}": stream for stream in STREAMS}
+KAFKA_PARTITIONS = {f"kafka-{index:02}": index for index in range(READERS)}
+WRITER_NAMES = [f"{index:02}" for index in range(WRITERS)]  # Bytewax sorts them as strings

@@ -1,0 +1,169 @@
+"""A run from its first lock to its last publish."""
+
+import logging
+import time
+from concurrent.futures import wait
+from dataclasses import replace
+from typing import BinaryIO
+
+import msgspec
+
+from beliefwax.connectors import locks
+from beliefwax.connectors.durable import replacing
+from beliefwax.connectors.kafka.admin import Admin, Unreachable
+from beliefwax.flows import stopping
+from beliefwax.flows.chores import Chore, beside_the_flow
+from beliefwax.flows.gauges import Gauges
+from beliefwax.flows.preflight import check_call, open_store, settle
+from beliefwax.flows.recovery import Committed, read_committed
+from beliefwax.flows.settings import Plan, RunSettings, plan_file, stop_file
+from beliefwax.flows.supervisor import Crashed, free_addresses, run_group
+from beliefwax.flows.worker import TICK, PeerLost, Report, work
+from beliefwax.schemas.errors import BeliefwaxError
+
+log = logging.getLogger(__name__)
+
+MAX_RESTARTS = 5
+_RECOVERED_AFTER = 60.0  # seconds of running that wipe the count of crashes
+_LOCK_PATIENCE = 2.0  # the workers of a killed run take a moment to notice
+
+_held: list[BinaryIO] = []  # at module level, so that no exception frees them
+
+
+def run(settings: RunSettings, report: Report) -> int:
+    """Run the flow to its end, or until a stop. Gives the number of its first start.
+
+    After an exception the process must end: the flow's thread may be alive, so its locks are kept.
+    """
+    return _Run(settings, report).to_the_end()
+
+
+class _Run:
+    def __init__(self, settings: RunSettings, report: Report) -> None:
+        self._settings = settings
+        self._folder = settings.folder
+        self._outer_report = report
+        self._gauges = Gauges()
+        self._restarts = 0
+
+    def to_the_end(self) -> int:
+        settings = self._settings
+        if settings.metrics_address is not None:
+            from beliefwax.flows.metrics import serve
+
+            serve(settings.metrics_address, lambda: self._gauges, settings.checkpoint_every)
+        first_run = self._lead() if settings.process_id == 0 else self._follow()
+        while _held:
+            _held.pop().close()
+        return first_run
+
+    def _report(self, gauges: Gauges) -> None:
+        self._gauges = replace(gauges, restarts=self._restarts)
+        self._outer_report(self._gauges)
+
+    def _lead(self) -> int:
+        settings = self._settings
+        check_call(settings)
+        _held.append(locks.acquire(self._folder, "leader", _LOCK_PATIENCE))
+        locks.wait_for_workers(self._folder, _LOCK_PATIENCE)
+        plan = self._prepare(settings)
+        chores = self._chores()
+        if topics := sorted({topic for topic, _ in plan.ends()}):
+            log.info("Reading the topics %s", ", ".join(topics))
+        stop_file(self._folder).unlink(missing_ok=True)
+        if settings.addresses:
+            with replacing(plan_file(self._folder)) as scratch:
+                scratch.write_bytes(msgspec.json.encode(plan))
+        else:
+            plan_file(self._folder).unlink(missing_ok=True)
+        _held.append(locks.acquire(self._folder, "running", _LOCK_PATIENCE))
+
+        with beside_the_flow(chores, lambda: self._gauges):
+            if settings.processes > 1:
+                self._supervise(plan)
+            else:
+                work(settings, plan, 0, self._report)
+            locks.wait_for_workers(self._folder, settings.peer_timeout)
+            committed = read_committed(settings.state)
+            settle(self._folder, committed)
+        stop_file(self._folder).unlink(missing_ok=True)
+        self._commit_to_group(committed)
+        return plan.run
+
+    def _chores(self) -> list[Chore]:
+        return []
+
+    def _prepare(self, settings: RunSettings) -> Plan:
+        if stopping.requested():
+            raise stopping.StoppedEarly
+        is_group = settings.processes > 1
+        return open_store(
+            settings, free_addresses(settings.processes) if is_group else settings.addresses
+        )
+
+    def _supervise(self, first: Plan) -> None:
+        """Restart the whole group after a crash: one dead process ends every other."""
+        plan: Plan | None = first
+        crashes: list[BeliefwaxError] = []
+        while True:
+            began = time.monotonic()
+            try:
+                plan = plan or self._prepare(replace(self._settings, fresh=False))
+                return run_group(self._settings, plan, self._report)
+            except (Crashed, Unreachable) as crash:
+                recovered = time.monotonic() - began > _RECOVERED_AFTER
+                crashes, plan = [crash] if recovered else [*crashes, crash], None
+            if len(crashes) > MAX_RESTARTS or stopping.requested():
+                raise Crashed(f"{crashes[0]}; gave up after {len(crashes) - 1} restarts")
+            pause = 0.5 * 2 ** (len(crashes) - 1)
+            log.error("%s; restarting every worker in %g s", crashes[-1], pause)
+            self._restarts += 1
+            self._report(replace(self._gauges, started=False))
+            resume_at = time.monotonic() + pause
+            while time.monotonic() < resume_at and not stopping.requested():
+                time.sleep(TICK)
+
+    def _commit_to_group(self, committed: Committed) -> None:
+        subscription = self._settings.subscription
+        if subscription is not None and self._gauges.broker_reachable:
+            topics = subscription.topics()
+            offsets = {at: n for at, n in committed.kafka().offsets.items() if at[0] in topics}
+            if offsets:
+                admin = Admin(subscription.kafka)
+                wait([admin.commit(subscription.group, offsets)], timeout=6)
+
+    def _follow(self) -> int:
+        plan = self._await_plan()
+        if len(plan.addresses) != len(self._settings.addresses):
+            raise BeliefwaxError(
+                f"process 0 runs with {len(plan.addresses)} addresses, and this one with "
+                f"{len(self._settings.addresses)}; give every process the same --addresses"
+            )
+        plan = msgspec.structs.replace(plan, addresses=self._settings.addresses)
+        work(self._settings, plan, self._settings.process_id, self._report)
+        return plan.run
+
+    def _await_plan(self) -> Plan:
+        """Hold this worker's lock only under a live leader: a new one waits for it to be free."""
+        folder, deadline = self._folder, time.monotonic() + self._settings.peer_timeout
+        while not stopping.requested():
+            if locks.is_running(folder):
+                lock = locks.acquire(
+                    folder, f"worker-{self._settings.process_id:02}", _LOCK_PATIENCE
+                )
+                if locks.is_running(folder):
+                    _held.append(lock)
+                    if not plan_file(folder).exists():
+                        raise BeliefwaxError(
+                            f"{folder.path}: another run is writing to this store, and it is no "
+                            "cluster of hosts; stop that run, or use another --store"
+                        )
+                    return msgspec.json.decode(plan_file(folder).read_bytes(), type=Plan)
+                lock.close()
+            if time.monotonic() > deadline:
+                raise PeerLost(
+                    f"process 0 did not open {folder.path} within {self._settings.peer_timeout:g} "
+                    "s; start it, and check that every host shares this folder"
+                )
+            time.sleep(TICK)
+        raise stopping.StoppedEarly

@@ -1,0 +1,55 @@
+"""What a run was asked to do, and what its leader decided."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from beliefwax.connectors.folder import StoreFolder
+from beliefwax.connectors.kafka.admin import Offsets
+from beliefwax.connectors.kafka.positions import Subscription
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    folder: StoreFolder
+    files: tuple[str, ...] = ()
+    subscription: Subscription | None = None
+    rules_file: Path | None = None
+    fresh: bool = False
+    checkpoint_every: float = 5.0
+    state_dir: Path | None = None
+    processes: int = 1
+    addresses: tuple[str, ...] = ()
+    """Every process of a cluster of hosts; empty for a local run."""
+    process_id: int = 0
+    peer_timeout: float = 30.0
+    """How long to wait for the other processes, at start and at stop."""
+    metrics_address: tuple[str, int] | None = None
+
+    @property
+    def state(self) -> Path:
+        return self.state_dir or self.folder.state
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """One start of the flow. The leader leaves it in the store for the workers: no secrets."""
+
+    run: int
+    addresses: tuple[str, ...]
+    files: dict[str, list[bytes]]
+    """Each stream's paths, as the file system spells them."""
+    file_bytes: int
+    kafka_ends: list[tuple[str, int, int]]
+
+    def ends(self) -> Offsets:
+        return {(topic, partition): end for topic, partition, end in self.kafka_ends}
+
+
+def plan_file(folder: StoreFolder) -> Path:
+    return folder.locks / "plan.json"
+
+
+def stop_file(folder: StoreFolder) -> Path:
+    """Whoever is told to stop creates it, and so the word reaches every process on every host."""
+    return folder.locks / "stop"

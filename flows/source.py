@@ -1,0 +1,98 @@
+"""A reader as a Bytewax source partition, with the signals that exactly-once rests on."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from bytewax.inputs import StatefulSourcePartition
+
+from beliefwax.connectors.reader import Reader
+from beliefwax.operators.batch import Batch
+from beliefwax.schemas.messages import Records, Rows, Signal, Tally
+
+Item = Batch | Rows | Tally | Signal
+
+_TURN_RECORDS = 96 * 1024
+_WAKE_EVERY = 0.05  # an epoch cannot end while any partition sleeps
+
+
+@dataclass
+class Turns:
+    """How the source partitions of one process share their time.
+
+    Each shard pays a fixed price per turn. So a backlog is read in large turns, and a trickle on a
+    common beat, which makes one turn of all the partitions' polls.
+    """
+
+    intake: Callable[[Records, Tally], Iterator[Batch | Rows]]
+    stopping: Callable[[], bool]
+    beat: float
+    busy: set[object] = field(default_factory=set)
+
+
+class SourcePartition(StatefulSourcePartition[Item, Any]):
+    """With no reader, it only carries its state through the run."""
+
+    def __init__(self, reader: Reader | None, state: Any, turns: Turns) -> None:
+        self._reader = reader
+        self._state = state
+        self._turns = turns
+        # After a crash, Bytewax keeps the snapshots of the epoch that it did not commit, and would
+        # later load any that the replay failed to overwrite. So the first epoch touches all state.
+        self._signals: list[Item] = [Signal.TOUCH]
+        self._poll_at = 0.0
+        self._awake: float | None = None
+
+    def next_batch(self) -> list[Item]:
+        items, self._signals = self._signals, []
+        reader = self._reader
+        if reader is None or reader.done or self._turns.stopping():
+            self._turns.busy.discard(self)
+            if Signal.TOUCH in items:
+                return items
+            raise StopIteration
+        if Signal.COMMITTED in items:
+            reader.committed()
+        if time.time() >= self._poll_at:
+            items += self._take_turn(reader)
+        if reader.behind or reader.done:
+            self._turns.busy.add(self)
+            self._awake = self._poll_at = 0.0
+        else:
+            self._turns.busy.discard(self)
+            now = time.time()
+            self._poll_at = _next_multiple(now, self._turns.beat)
+            self._awake = min(self._poll_at, _next_multiple(now, _WAKE_EVERY))
+        return items
+
+    def _take_turn(self, reader: Reader) -> list[Item]:
+        sharers = len(self._turns.busy | {self})
+        records_left = _TURN_RECORDS // sharers
+        deadline = time.monotonic() + 2 * self._turns.beat / sharers
+        tally = Tally()
+        items: list[Item] = []
+        while True:
+            for records in reader.poll(tally):
+                records_left -= len(records.values)
+                items += self._turns.intake(records, tally)
+            if records_left <= 0 or not reader.behind or time.monotonic() >= deadline:
+                return [*items, tally] if tally else items
+
+    def next_awake(self) -> datetime | None:
+        return None if self._awake is None else datetime.fromtimestamp(self._awake, UTC)
+
+    def snapshot(self) -> Any:
+        # Bytewax polls a partition again only once the epoch that ends here is durable.
+        self._signals.append(Signal.COMMITTED)
+        return self._state if self._reader is None else self._reader.snapshot()
+
+    def close(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+
+
+def _next_multiple(now: float, step: float) -> float:
+    return (math.floor(now / step) + 1) * step

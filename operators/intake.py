@@ -1,0 +1,81 @@
+"""The stateless half of the operator: prepare each poll, then split among shards."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beliefwax.operators.batch import Batch, concatenate, whole
+from beliefwax.operators.model import Model
+from beliefwax.schemas.decoding import MAX_RECORD_BYTES
+from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES, POSITION
+from beliefwax.schemas.messages import Records, Rows, Tally
+from beliefwax.schemas.tables import arrow_schema
+
+_MAX_REASON = 400
+
+
+def intake(model: Model[Any], records: Records, tally: Tally) -> Iterator[Batch | Rows]:
+    """The poll's good records as one batch, and dead letters for the rest."""
+    count = len(records.values)
+    positions = pa.record_batch(
+        {
+            "source": pa.repeat(records.source, count),
+            "partition": pa.nulls(count, pa.int64())
+            if records.partitions is None
+            else records.partitions,
+            "offset": records.offsets,
+        }
+    )
+    values = list(records.values)
+    for index in records.refused:
+        values[index] = b""  # keeps its place in the poll, and never decodes
+    prepared = model.prepare(replace(records, values=values))
+    if refused := prepared.refused | records.refused:
+        yield dead_letters(records.stream, refused, records.values, positions, tally)
+        positions = positions.take(np.delete(np.arange(count), list(refused)))
+    if positions.num_rows:
+        labels = dict(zip(positions.column_names, positions.columns, strict=True))
+        if records.partitions is None:
+            partitions = np.full(positions.num_rows, -1)
+        else:
+            partitions = labels["partition"].to_numpy()
+        arrays = prepared.arrays | {"partition": partitions}
+        yield whole(records.stream, arrays, pa.record_batch(labels | prepared.labels))
+
+
+def dead_letters(
+    stream: str,
+    reasons: Mapping[int, str],
+    values: Sequence[bytes],
+    positions: pa.RecordBatch,
+    tally: Tally,
+) -> Rows:
+    for reason in reasons.values():
+        tally.count(stream, "dead_letters", 1, reason[:_MAX_REASON].partition(" (byte ")[0])
+    indices = sorted(reasons)
+    originals = (values[index] for index in indices)
+    columns = [
+        [stream] * len(indices),
+        [reasons[index][:_MAX_REASON] for index in indices],
+        [v[:MAX_KEPT_BYTES] if len(v) > MAX_RECORD_BYTES else v for v in originals],
+        *(positions[column.name].take(indices) for column in POSITION),
+    ]
+    return Rows(DEAD_LETTERS.name, pa.record_batch(columns, schema=arrow_schema(DEAD_LETTERS)))
+
+
+def split(batches: Sequence[Batch], shards: int) -> Iterator[tuple[int, Batch]]:
+    """Each shard's share of the batches, still in log order.
+
+    A share costs much the same whatever its size, so the polls of one turn are joined first.
+    """
+    for stream in dict.fromkeys(batch.stream for batch in batches):
+        joined = concatenate([batch for batch in batches if batch.stream == stream])
+        shard_of = (joined.arrays["key"] % np.uint64(shards)).astype(np.uint16)
+        order = shard_of.argsort(kind="stable")
+        ends = np.bincount(shard_of, minlength=shards).cumsum().tolist()
+        for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+            if end > start:
+                yield shard, joined.select(order[start:end])

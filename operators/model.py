@@ -1,0 +1,68 @@
+"""The contract between a model and the operator that hosts it."""
+
+from collections import Counter
+from collections.abc import Sized
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from beliefwax.operators.batch import Batch, Indices
+from beliefwax.operators.window import Repeats
+from beliefwax.schemas.ledgers import Ledger
+from beliefwax.schemas.messages import Records
+
+State = TypeVar("State", bound=Sized)
+
+
+class Prepared(NamedTuple):
+    """The records that were not refused, as columns of equal length.
+
+    `arrays` holds `key`, the hash that picks the shard. A model that wants the duplicate window
+    adds `identity` and `digest`, a hash of the content. One whose `apply` can refuse adds `record`,
+    the original bytes.
+    """
+
+    arrays: dict[str, NDArray[Any]]
+    labels: dict[str, pa.Array]
+    refused: dict[int, str]
+
+
+class NewRows(NamedTuple):
+    """Rows for one ledger. A column that is not given is the label of the same name."""
+
+    ledger: Ledger
+    origins: Indices
+    """For each row, its record's index in the share."""
+    columns: dict[str, NDArray[Any] | pa.Array]
+
+
+@dataclass
+class Applied:
+    """How each record of a share ended, apart from those that the window caught."""
+
+    rows: list[NewRows] = field(default_factory=list)
+    applied: int = 0
+    duplicates: int = 0
+    ignored: Counter[str] = field(default_factory=Counter)
+    refused: dict[int, str] = field(default_factory=dict)
+
+
+class Model(Protocol[State]):
+    """State and two functions over batches, with no I/O and no clock."""
+
+    name: str
+    """Names the model's step in recovery state, so it never changes."""
+
+    def prepare(self, records: Records) -> Prepared:
+        """Do all that needs no state. Called once per poll, before the split into shards."""
+
+    def apply(self, state: State, share: Batch, repeats: Repeats) -> Applied:
+        """Fold a shard's records into its state, in order, passing over `repeats.mask`."""
+
+    def restore(self, snapshot: Any | None) -> State:
+        """A shard's state; empty for None."""
+
+    def snapshot(self, state: State) -> Any:
+        """A copy of the state in plain values and bytes: a pickled class breaks when renamed."""

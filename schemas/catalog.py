@@ -1,0 +1,25 @@
+"""Every stream and ledger, in one list."""
+
+from beliefwax.schemas import places, queen
+from beliefwax.schemas.events import Event
+from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS, Ledger
+from beliefwax.schemas.rules import Rules
+
+MODEL_EVENTS: dict[str, tuple[type[Event], ...]] = {
+    "places": (places.Episode,),
+    "queen": (queen.Answer, queen.Veto, queen.Merge),
+}
+STREAMS: dict[str, type[Event]] = {
+    event.stream: event for events in MODEL_EVENTS.values() for event in events
+}
+MODEL_OF = {event.stream: model for model, events in MODEL_EVENTS.items() for event in events}
+
+
+def event_type(stream: str, rules: Rules) -> type[Event]:
+    """The type that a stream's records are decoded into under these rules."""
+    return places.episode_type(rules.places) if stream == "episodes" else STREAMS[stream]
+
+
+def ledgers(rules: Rules) -> dict[str, Ledger]:
+    every = (places.belief_updates(rules.places), queen.QUEEN_LINES, DEAD_LETTERS, PROGRESS)
+    return {ledger.name: ledger for ledger in every}

@@ -1,0 +1,135 @@
+"""From a record's bytes to its typed event, or to the reason why not."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from beliefwax.schemas.errors import InvalidEvent
+from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event
+from beliefwax.schemas.normalise import normaliser
+
+MAX_RECORD_BYTES = 1024 * 1024
+MAX_DEPTH = 64
+
+E = TypeVar("E", bound=Event)
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
+_LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
+_MISSING = re.compile(r"Object missing required field `(.*)`")
+
+
+class Decoder(Generic[E]):
+    """Decodes the records of one stream."""
+
+    def __init__(self, event: type[E]) -> None:
+        self._event = event
+        self._strict = msgspec.json.Decoder(event).decode
+        self._normalise = normaliser(event)
+
+    def one(self, value: bytes) -> E:
+        """Raises `InvalidEvent`."""
+        _screen(value)
+        try:
+            return self._strict(value)
+        except msgspec.DecodeError:
+            return self._lenient(value)
+
+    def many(self, values: Sequence[bytes]) -> tuple[list[E], dict[int, str]]:
+        """The events that decode, in order, and by index the reason for each that does not."""
+        events: list[E] = []
+        refused: dict[int, str] = {}
+        # A suspect must not reach the strict decoder, which skips unknown fields unchecked.
+        trusted = list(values)
+        for index in _suspects(values):
+            trusted[index] = b""
+        remaining = iter(trusted)
+        while (index := len(events) + len(refused)) < len(values):
+            try:
+                events.extend(map(self._strict, remaining))  # keeps what came before a failure
+            except msgspec.DecodeError:
+                index = len(events) + len(refused)
+                try:
+                    events.append(self.one(values[index]))
+                except InvalidEvent as refusal:
+                    refused[index] = str(refusal)
+        return events, refused
+
+    def _lenient(self, value: bytes) -> E:
+        value = value.removeprefix(b"\xef\xbb\xbf")
+        try:
+            loose = msgspec.json.decode(value)
+        except msgspec.DecodeError as error:
+            raise InvalidEvent(_why_not_json(value, str(error))) from None
+        try:
+            return msgspec.convert(self._normalise(loose), self._event)
+        except msgspec.ValidationError as error:
+            raise InvalidEvent(_field_first(str(error))) from None
+
+
+def _suspects(values: Sequence[bytes]) -> list[int]:
+    """The few records that might fail `_screen`, found without a Python step per record."""
+    joined = b"".join(values)
+    sizes = np.fromiter(map(len, values), np.int64, len(values))
+    suspect = sizes > MAX_RECORD_BYTES
+    openers = np.flatnonzero((np.frombuffer(joined, np.uint8) | 0x20) == ord("{"))  # and [
+    suspect |= np.diff(openers.searchsorted(sizes.cumsum()), prepend=0) > MAX_DEPTH
+    if not joined.isascii() and not _is_utf8(b"\n".join(values)):
+        suspect |= [not _is_utf8(value) for value in values]
+    indices: list[int] = np.flatnonzero(suspect).tolist()
+    return indices
+
+
+def _is_utf8(value: bytes) -> bool:
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _screen(value: bytes) -> None:
+    if len(value) > MAX_RECORD_BYTES:
+        raise InvalidEvent("the record is larger than the limit of 1 MiB")
+    if not _is_utf8(value):
+        raise InvalidEvent("the record is not valid UTF-8; save or send it as UTF-8")
+    if value.count(b"[") + value.count(b"{") > MAX_DEPTH:
+        folded = np.frombuffer(_STRING.sub(b"", value), np.uint8) | 0x20
+        depth = np.cumsum((folded == ord("{")).astype(np.int32) - (folded == ord("}")))
+        if depth.max(initial=0) > MAX_DEPTH:
+            raise InvalidEvent(f"the JSON is nested deeper than the limit of {MAX_DEPTH}")
+
+
+def _why_not_json(value: bytes, message: str) -> str:
+    """Python and others write NaN, which is not JSON; say which field has it."""
+    try:
+        field = next(_non_finite(json.loads(value.decode()), ""), None)
+    except ValueError:
+        field = None
+    if field is not None:
+        return f"{field.lstrip('.') or 'the record'}: NaN or infinity, where JSON needs a number"
+    return f"not valid JSON: {message.removeprefix('JSON is malformed: ')}"
+
+
+def _non_finite(value: Any, path: str) -> Iterator[str]:
+    if isinstance(value, float) and not math.isfinite(value):
+        yield path.encode(errors="replace").decode()[:100]
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _non_finite(item, f"{path}.{key}"[:200])
+
+
+def _field_first(message: str) -> str:
+    located = _LOCATED.fullmatch(message)
+    problem, path = (located[1], located[2]) if located else (message, "")
+    if missing := _MISSING.fullmatch(problem):
+        return f"{path}.{missing[1]}: missing".lstrip(".")
+    if str(EARLIEST_MS) in problem or str(LATEST_MS) in problem:
+        return f"{path}: {TIME_RANGE}; the unit is milliseconds, not seconds or microseconds"
+    if "RFC3339" in problem or "`datetime" in problem:
+        return f"{path}: expected ISO 8601, such as 2026-03-04T12:00:00Z (epoch numbers go in ms)"
+    return f"{path or 'the record'}: {problem[0].lower()}{problem[1:]}"

@@ -1,0 +1,87 @@
+"""What travels between sources, operators and the sink."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+OUTCOMES = ("applied", "ignored", "duplicates", "dead_letters")
+
+
+class Signal(Enum):
+    TOUCH = "touch"
+    """Be snapshotted in this epoch, even if nothing changes."""
+    COMMITTED = "committed"
+    """Every earlier epoch is durable."""
+
+
+@dataclass
+class Records:
+    """Undecoded records of one stream, from one topic or file, in log order."""
+
+    stream: str
+    source: str
+    values: list[bytes]
+    offsets: NDArray[np.int64]
+    partitions: NDArray[np.int64] | None = None
+    broker_times: Callable[[], Sequence[int]] | None = None
+    """Kafka's timestamps in milliseconds. A function, since most events bring their own."""
+    refused: dict[int, str] = field(default_factory=dict)
+    """By index, the reason for each record that its source could not turn into JSON."""
+
+
+class Rows(NamedTuple):
+    ledger: str
+    batch: "pa.RecordBatch"
+
+
+class Origin(NamedTuple):
+    """A file, or one partition of a topic."""
+
+    stream: str
+    source: str
+    partition: int | None = None
+
+
+class Reading(NamedTuple):
+    records: int
+    offset: int
+    lag: int | None
+
+
+@dataclass
+class Tally:
+    """Counts on their way to the progress ledger and the metrics."""
+
+    counts: Counter[tuple[str, str, str | None]] = field(default_factory=Counter)
+    """Records by stream, outcome (or `warning`) and reason."""
+    readings: dict[Origin, Reading] = field(default_factory=dict)
+    keys: dict[tuple[str, int], int] = field(default_factory=dict)
+    """Keys in state, by model and shard."""
+    bytes_read: int = 0
+    """Of files, for the share done."""
+
+    def count(self, stream: str, outcome: str, records: int, reason: str | None = None) -> None:
+        if records:
+            self.counts[stream, outcome, reason] += records
+
+    def read(self, origin: Origin, records: int, offset: int, lag: int | None) -> None:
+        earlier = self.readings[origin].records if origin in self.readings else 0
+        self.readings[origin] = Reading(earlier + records, offset, lag)
+
+    def add(self, later: "Tally") -> None:
+        self.counts.update(later.counts)
+        self.keys.update(later.keys)
+        self.bytes_read += later.bytes_read
+        for origin, reading in later.readings.items():
+            self.read(origin, *reading)
+
+    def __bool__(self) -> bool:
+        return bool(self.counts or self.readings or self.keys)

@@ -1,0 +1,102 @@
+"""The queen's reward: questions, vetoes and merges, their rules, and the ledger."""
+
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Struct
+
+from beliefwax.schemas.events import Event, Id, Instant, Millis, doc, instant_of
+from beliefwax.schemas.ledgers import Row, columns_of, model_ledger
+
+
+class SessionEvent(Event, kw_only=True):
+    needs_time: ClassVar[bool] = True
+
+    session: Annotated[str, doc("The agent's session.")]
+    node: Annotated[str, doc("The machine within which the session's name is unique.")] = ""
+
+    def key(self) -> str:
+        return self.session
+
+
+class Answer(SessionEvent, kw_only=True):
+    """A question put to a person. It is sent again, whole, once answered or dismissed."""
+
+    stream: ClassVar[str] = "answers"
+
+    id: Annotated[Id, doc("The question's id, the same when it is sent again.")]
+    kind: Annotated[Id, doc("One of the kinds under `[queen]` in the rules.")]
+    engineer: Annotated[str | None, doc("Who was asked.")] = None
+    repo: Annotated[str | None, doc("The repository.")] = None
+    question: Annotated[str | None, doc("What was asked.")] = None
+    options: Annotated[tuple[str, ...], doc("An answer such as `2` or `b` picks one.")] = ()
+    proceeds: Annotated[str | None, doc("The option that lets the plan go ahead.")] = None
+    answer: Annotated[str | None, doc("Absent while the question is open.")] = None
+    answered_by: Annotated[str | None, doc("Who answered; by default, who was asked.")] = None
+    answered_time: Annotated[datetime | None, doc("When; by default, when it was asked.")] = None
+    answered_ms: Annotated[Millis | None, doc("The same, in epoch milliseconds.")] = None
+    dismissed: Annotated[str | None, doc("Why it was closed with no answer.")] = None
+    dismissed_time: Annotated[datetime | None, doc("When; by default, when it was asked.")] = None
+    dismissed_ms: Annotated[Millis | None, doc("The same, in epoch milliseconds.")] = None
+
+    def answered_at(self) -> Instant | None:
+        return instant_of("answered_time", self.answered_time, self.answered_ms)
+
+    def dismissed_at(self) -> Instant | None:
+        return instant_of("dismissed_time", self.dismissed_time, self.dismissed_ms)
+
+    def check(self) -> None:
+        self.answered_at()
+        self.dismissed_at()
+
+
+class Veto(SessionEvent, kw_only=True):
+    """A person's "no" to work that was already done."""
+
+    stream: ClassVar[str] = "vetoes"
+
+    id: Annotated[Id, doc("A miss counts once per id and session.")]
+    session: Annotated[str, doc("The session whose work it was; without one, no miss.")] = ""
+    engineer: Annotated[str | None, doc("Who said no.")] = None
+    owner: Annotated[str | None, doc("Whose session it was; misses are grouped by this.")] = None
+    repo: Annotated[str | None, doc("The repository.")] = None
+    kind: Annotated[Literal["veto", "regret"], doc("A regret is a later fix of the work.")] = "veto"
+    merged: Annotated[bool | None, doc("When absent, the `merges` stream decides.")] = None
+    strong: Annotated[bool, doc("Only a strong regret can be a miss.")] = True
+    correction: Annotated[str | None, doc("The reason.")] = None
+
+
+class Merge(SessionEvent, kw_only=True):
+    """A session's commit reached HEAD, or left it."""
+
+    stream: ClassVar[str] = "merges"
+
+    commit: Annotated[Id, doc("The commit.")]
+    landed: Annotated[bool, doc("False when the commit leaves HEAD.")] = True
+
+
+class QueenRules(Struct, frozen=True, forbid_unknown_fields=True):
+    escalations: dict[Id, Id]
+    ignored_kinds: tuple[Id, ...]
+    yes_words: tuple[Id, ...]
+
+
+class QueenLine(Row):
+    line: Annotated[str, "`raised`, `no`, `stamp`, `dismissed`, `missed` or `merge_unknown`."]
+    sign: Annotated[int, "1, or -1 to take back an earlier line that a late record overturned."]
+    time: Annotated[Instant, "When the question was raised or closed, or the veto made."]
+    node: Annotated[str, "The node."]
+    session: Annotated[str, "The session."]
+    id: Annotated[str, "The question or veto."]
+    kind: Annotated[str, "The question's kind, or `veto` or `regret`."]
+    engineer: Annotated[str | None, "Who was asked, who answered, or whose session missed."]
+    repo: Annotated[str | None, "The repository."]
+    text: Annotated[str | None, "The question, answer, reason for dismissal or correction."]
+    waited_seconds: Annotated[float | None, "From the question to its closing."]
+
+
+QUEEN_LINES = model_ledger(
+    "queen_lines",
+    "Signed counts: the sum of `sign` over any group is right at every moment.",
+    columns_of(QueenLine),
+)

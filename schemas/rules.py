@@ -1,0 +1,138 @@
+"""The rules file: its defaults, and a user's changes laid over them."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.events import Id, Number
+from beliefwax.schemas.places import PlaceRules, tag_name
+from beliefwax.schemas.queen import QueenRules
+
+Table = dict[str, Any]
+
+_SPELLINGS: dict[tuple[str, ...], Callable[[str], str]] = {
+    ("places", "tags"): tag_name,
+    ("places", "channels"): str.upper,
+}
+
+
+class DuplicateRules(Struct, frozen=True, forbid_unknown_fields=True):
+    window: Annotated[int, Meta(ge=1, le=100_000_000)]
+
+
+class QueryRules(Struct, frozen=True, forbid_unknown_fields=True):
+    alpha: Number
+    beta: Number
+    overall: dict[str, Number]
+    groups: dict[Id, tuple[Id, ...]]
+
+    def __post_init__(self) -> None:
+        group_of: dict[str, str] = {}
+        for group, places in self.groups.items():
+            for place in places:
+                if group_of.setdefault(place, group) != group:
+                    raise ValueError(
+                        f"`{place}` is in two groups, `{group_of[place]}` and `{group}`"
+                    )
+
+
+class Rules(Struct, frozen=True, forbid_unknown_fields=True):
+    """Every rule. Each model's section has the model's name."""
+
+    places: PlaceRules
+    queen: QueenRules
+    duplicates: DuplicateRules
+    query: QueryRules
+
+    def __post_init__(self) -> None:
+        for unknown in self.query.overall.keys() - self.places.dimensions:
+            raise ValueError(f"query.overall names `{unknown}`, which is not among the dimensions")
+
+
+def default_text() -> str:
+    return files("beliefwax.schemas").joinpath("default_rules.toml").read_text("utf-8")
+
+
+def load_rules(path: Path | str | None = None) -> Rules:
+    """The defaults, with the TOML file at `path` laid over them."""
+    return rules_from({} if path is None else read_table(Path(path)), str(path))
+
+
+def read_table(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise BeliefwaxError(
+            f"{path}: {error.strerror}; `beliefwax rules` prints a rules file to start from"
+        ) from error
+    except UnicodeDecodeError as error:
+        raise BeliefwaxError(f"{path}: not UTF-8; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise BeliefwaxError(
+            f"{path}: not valid TOML: {error}; compare it with `beliefwax rules`"
+        ) from error
+
+
+def rules_from(changes: Table, origin: str = "rules", base: Rules | None = None) -> Rules:
+    """Lay `changes` over `base`, or over the defaults. Errors name `origin`."""
+    under = tomllib.loads(default_text()) if base is None else rules_table(base)
+    table = _overlay(under, changes, ())
+    try:
+        return msgspec.convert(table, Rules)
+    except msgspec.ValidationError as error:
+        raise BeliefwaxError(
+            f"{origin}: {_describe(table, str(error))}; `beliefwax rules` shows every rule"
+        ) from error
+
+
+def rules_table(rules: Rules) -> Table:
+    """The rules as plain values, which `rules_from` reads back."""
+    table: Table = msgspec.json.decode(msgspec.json.encode(rules))
+    return table
+
+
+def _overlay(under: Any, over: Any, path: tuple[str, ...]) -> Any:
+    if path == ("places", "dimensions") and isinstance(over, list):
+        return under + [name for name in over if name not in under]
+    is_impact = path[:2] == ("places", "tags") and len(path) == 4  # replaced whole
+    if is_impact or not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    spell = _SPELLINGS.get(path, str)
+    merged = dict(under)
+    for key, value in over.items():
+        merged[spell(key)] = _overlay(merged.get(spell(key)), value, (*path, key))
+    return merged
+
+
+def _describe(table: Table, message: str) -> str:
+    """Lead with the place, and fill in the table keys that msgspec shows as `[...]`."""
+    found = re.fullmatch(r"(.*) - at (?:`key` in )?`\$\.(.*)`", message, re.DOTALL)
+    if found is None:
+        return message
+    path, node = [], table
+    for step in re.findall(r"\[[^]]*\]|[^.[]+", found[2]):
+        if step == "[...]":
+            step = _culprit(table, node, message)
+        path.append(step.strip("[]"))
+        node = node[int(path[-1])] if isinstance(node, list) else node[step]
+    return f"{'.'.join(path)}: {found[1]}"
+
+
+def _culprit(table: Table, node: Table, message: str) -> str:
+    """The first key of `node` that, left alone in it, fails in the same way."""
+    for key, value in dict(node).items():
+        node.clear()
+        node[key] = value
+        try:
+            msgspec.convert(table, Rules)
+        except msgspec.ValidationError as error:
+            if str(error) == message:
+                break
+    return key

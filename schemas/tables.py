@@ -1,0 +1,35 @@
+"""Ledgers as Arrow."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+from msgspec.structs import astuple
+
+from beliefwax.schemas.events import Instant
+from beliefwax.schemas.ledgers import Ledger, Row
+
+ARROW_TYPES: dict[Any, pa.DataType] = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    bytes: pa.binary(),
+    Instant: pa.timestamp("us", "UTC"),
+    tuple[str, ...]: pa.list_(pa.string()),
+}
+
+
+@cache
+def arrow_schema(ledger: Ledger) -> pa.Schema:
+    return pa.schema([(column.name, ARROW_TYPES[column.type]) for column in ledger.columns])
+
+
+def arrow_columns(ledger: Ledger, rows: Sequence[Row]) -> dict[str, pa.Array]:
+    """Rows of one type, as the leading columns of their ledger."""
+    values = zip(*map(astuple, rows), strict=True)
+    return {
+        field.name: pa.array(column, field.type)
+        for field, column in zip(arrow_schema(ledger), values, strict=False)
+    }
