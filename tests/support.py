@@ -1,0 +1,119 @@
+"""Events, and ways to run them: through the real command, or through one model in this process."""
+
+import json
+import pickle
+import subprocess
+import sys
+import time
+from collections import Counter, defaultdict
+from itertools import groupby
+
+import numpy as np
+
+from beliefwax.operators.batch import Batch
+from beliefwax.operators.intake import intake, split
+from beliefwax.operators.models import build_models
+from beliefwax.operators.shard import Shard
+from beliefwax.schemas.catalog import MODEL_OF
+from beliefwax.schemas.messages import Records, Rows, Tally
+from beliefwax.schemas.rules import load_rules
+
+COMMAND = [sys.executable, "-P", "-m", "beliefwax.cli"]
+NOON = 1_780_000_000_000  # any time will do, in epoch milliseconds
+
+
+def episode(number=0, **changes):
+    return {
+        "episode_id": f"ep-{number}",
+        "owner_agent_id": "agent-1",
+        "location_id": "depot",
+        "tags": ["queue_served"],
+        "importance": 0.8,
+        "reliability": 0.9,
+        **changes,
+    }
+
+
+def encode(event):
+    return event if isinstance(event, bytes) else json.dumps(event).encode()
+
+
+def write_lines(path, events):
+    """Append events, each a dict or raw bytes, to a JSON Lines file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.writelines(encode(event) + b"\n" for event in events)
+    return path
+
+
+def beliefwax(*arguments, status=0, **options):
+    """Run the real command, and check its exit status."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def wait_for(condition, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+class Operator:
+    """The sharded operator with no dataflow around it. `rows` holds each ledger as dicts."""
+
+    def __init__(self, rules=None, shards=4):
+        self.rules = rules or load_rules()
+        self.rows = defaultdict(list)
+        self.tally = Tally()
+        self._models = build_models(self.rules)
+        self._count = shards
+        self._shards = {}
+        self._read = 0
+
+    def feed(self, stream, events):
+        """One poll of one stream."""
+        model = self._models[MODEL_OF[stream]]
+        values = [encode(event) for event in events]
+        offsets = np.arange(self._read, self._read + len(values)) + 1
+        self._read += len(values)
+        items = list(intake(model, Records(stream, "test", values, offsets), self.tally))
+        for shard, share in split([i for i in items if isinstance(i, Batch)], self._count):
+            key = (model.name, shard)
+            if key not in self._shards:
+                self._shards[key] = self._build(model.name, None)
+            items += self._shards[key].on_batch([(shard, share)])[0]
+        for item in items:
+            if isinstance(item, Rows):
+                self.rows[item.ledger] += item.batch.to_pylist()
+            elif isinstance(item, Tally):
+                self.tally.add(item)
+        return self
+
+    def feed_mixed(self, pairs):
+        """(stream, event) pairs, in order."""
+        for stream, run in groupby(pairs, key=lambda pair: pair[0]):
+            self.feed(stream, [event for _, event in run])
+        return self
+
+    def snapshots(self):
+        return {key: pickle.dumps(shard.snapshot()) for key, shard in self._shards.items()}
+
+    def restart(self):
+        saved = self.snapshots().items()
+        self._shards = {key: self._build(key[0], pickle.loads(state)) for key, state in saved}
+        return self
+
+    @property
+    def outcomes(self):
+        totals = Counter()
+        for (_, outcome, _), records in self.tally.counts.items():
+            totals[outcome] += records
+        return totals
+
+    def _build(self, model, snapshot):
+        return Shard(self._models[model], self._count, self.rules.duplicates.window, snapshot)
