@@ -1,0 +1,28 @@
+"""Each case measures beliefwax away from the headline workload, and yields its findings."""
+
+from collections.abc import Callable, Iterator
+
+from benchmarks.bench import Bench
+from benchmarks.cases import live, producing, queries, throughput
+from benchmarks.findings import Finding
+
+CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
+    "two-processes": throughput.two_processes,
+    "long-backlog": throughput.long_backlog,
+    "million-beliefs": throughput.million_beliefs,
+    "hot-belief": throughput.hot_belief,
+    "bad-records": throughput.bad_records,
+    "wide-rules": throughput.wide_rules,
+    "many-partitions": throughput.many_partitions,
+    "file": throughput.from_a_file,
+    "queen": throughput.queen,
+    "scenes": throughput.scenes,
+    "vitals": throughput.vitals,
+    "deltas": throughput.deltas,
+    "steady": live.steady,
+    "idle": live.idle,
+    "restart": live.restart,
+    "producer": producing.typed_producer,
+    "send": producing.send,
+    "queries": queries.growth,
+}

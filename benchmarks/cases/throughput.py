@@ -1,0 +1,113 @@
+"""How the rate holds up when the data, the rules or the layout change."""
+
+from collections.abc import Iterator
+
+from benchmarks.bench import BELIEFWAX, Bench, check_counts
+from benchmarks.contenders import race_contenders
+from benchmarks.findings import Finding
+from benchmarks.measuring import Drain, Entrant, Speed, measure, race
+from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Episodes, Events, million
+
+BACKLOG = 400_000
+
+
+def two_processes(bench: Bench) -> Iterator[Finding]:
+    """Either may use both cores, so that the second process is the only difference."""
+    entrants = {
+        f"--processes {n}": bench.entrant(USUAL, BACKLOG, "--processes", str(n), core=None)
+        for n in (1, 2)
+    }
+    one, two = race(entrants, bench.rounds).values()
+    yield Finding("rate against one process", two.rate / one.rate, "times", "at least", 1.3)
+
+
+def long_backlog(bench: Bench) -> Iterator[Finding]:
+    usual, long = _beside_the_usual(bench, bench.entrant(USUAL, 10 * BACKLOG))
+    yield Finding("loss of rate", 100 * (1 - long.rate / usual.rate), "%", "at most", 15)
+    yield Finding("growth of memory", 100 * (long.peak_mb / usual.peak_mb - 1), "%", "at most", 25)
+
+
+def million_beliefs(bench: Bench) -> Iterator[Finding]:
+    """The small backlog already holds every belief, so the slope is that of the full state."""
+    usual, large = _beside_the_usual(bench, bench.entrant(million(bench.scale), 1_000_000))
+    yield _half_the_rate(usual, large)
+    yield Finding("peak memory", large.peak_mb, "MB", "at most", 1000)
+
+
+def hot_belief(bench: Bench) -> Iterator[Finding]:
+    yield _variant(bench, Episodes("hot", agents=1, places=1))
+
+
+def bad_records(bench: Bench) -> Iterator[Finding]:
+    yield _variant(bench, Episodes("bad", bad_every=100))
+
+
+def many_partitions(bench: Bench) -> Iterator[Finding]:
+    yield _variant(bench, Episodes("partitioned", partitions=64))
+
+
+def wide_rules(bench: Bench) -> Iterator[Finding]:
+    """Fifty more tags and five more dimensions, with one of those tags on every episode."""
+    dimensions = [f"dimension_{n}" for n in range(5)]
+    tags = tuple(f"tag_{n}" for n in range(50))
+    lines = ["[places]", f"dimensions = {dimensions}"]
+    for n, tag in enumerate(tags):
+        lines += [f"[places.tags.{tag}]", f"{dimensions[n % 5]} = 0.3", "fairness = -0.1"]
+    rules = bench.scratch / "wide.toml"
+    rules.write_text("\n".join(lines))
+    yield _variant(bench, Episodes("wide", extra_tags=tags), "--rules", str(rules))
+
+
+def from_a_file(bench: Bench) -> Iterator[Finding]:
+    def drain(count: int) -> Drain:
+        source, store = f"episodes={bench.file(USUAL, count)}", bench.folder("store")
+        drained = measure([BELIEFWAX, "run", source, "--store", store])
+        check_counts(store, count)
+        return drained
+
+    yield _half_the_rate(*_beside_the_usual(bench, Entrant(drain, bench.sized(BACKLOG))))
+
+
+def queen(bench: Bench) -> Iterator[Finding]:
+    yield from _against_plain_bytewax(bench, QUEEN, 2)
+
+
+def scenes(bench: Bench) -> Iterator[Finding]:
+    yield from _against_plain_bytewax(bench, SCENES, 2)
+
+
+def vitals(bench: Bench) -> Iterator[Finding]:
+    yield from _against_plain_bytewax(bench, VITALS, 2)
+
+
+def deltas(bench: Bench) -> Iterator[Finding]:
+    yield from _against_plain_bytewax(bench, DELTAS, None, backlog=30_000)
+
+
+def _variant(bench: Bench, workload: Episodes, *flags: str) -> Finding:
+    return _half_the_rate(*_beside_the_usual(bench, bench.entrant(workload, BACKLOG, *flags)))
+
+
+def _beside_the_usual(bench: Bench, variant: Entrant) -> tuple[Speed, Speed]:
+    """The usual rate is measured afresh each time, since the machine's speed drifts."""
+    speeds = race({"usual": bench.entrant(USUAL, BACKLOG), "variant": variant}, bench.rounds)
+    return speeds["usual"], speeds["variant"]
+
+
+def _half_the_rate(usual: Speed, variant: Speed) -> Finding:
+    return Finding("rate against the usual", variant.rate / usual.rate, "times", "at least", 0.5)
+
+
+def _against_plain_bytewax(
+    bench: Bench, workload: Events, ratio: float | None, backlog: int = 100_000
+) -> Iterator[Finding]:
+    [speed] = race({workload.name: bench.entrant(workload, backlog)}, bench.rounds).values()
+    if "bytewax" not in bench.speeds:
+        race_contenders(bench, ["bytewax"])
+    yield Finding("rate", speed.rate, "a second")
+    yield Finding(
+        "rate against plain Bytewax's episodes",
+        speed.rate / bench.speeds["bytewax"].rate,
+        "times",
+        *(("at least", ratio) if ratio else ()),
+    )
