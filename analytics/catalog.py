@@ -1,6 +1,7 @@
 """Every named result, in one list."""
 
 from beliefwax.analytics import places, quality, queen
+from beliefwax.analytics.ledgers import Ledgers, Reduction
 from beliefwax.analytics.query import Result
 
 _EVERY = (
@@ -10,3 +11,12 @@ _EVERY = (
 )
 
 RESULTS: dict[str, Result] = {result.name: result for result in _EVERY}
+
+
+def reductions(ledgers: Ledgers) -> list[Reduction]:
+    """What queries for the present read in place of history."""
+    return [
+        places.latest_beliefs(ledgers),
+        queen.DAILY_LINES,
+        quality.PROGRESS,
+    ]

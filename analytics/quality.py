@@ -6,7 +6,7 @@ from beliefwax.analytics.ledgers import Ledgers, Reduction
 from beliefwax.analytics.query import Query, Result
 from beliefwax.schemas.messages import OUTCOMES
 
-_PROGRESS = Reduction(
+PROGRESS = Reduction(
     "progress",
     "progress",
     lambda rows: rows.group_by("run", "stream", "outcome", "reason", "source", "partition").agg(
@@ -47,7 +47,7 @@ def reasons(ledgers: Ledgers, first_run: int = 0) -> pl.LazyFrame:
 
 
 def _progress(ledgers: Ledgers, first_run: int) -> pl.LazyFrame:
-    return ledgers.present(_PROGRESS).filter(pl.col("run") >= first_run)
+    return ledgers.present(PROGRESS).filter(pl.col("run") >= first_run)
 
 
 def status(ledgers: Ledgers, query: Query) -> pl.LazyFrame:

@@ -1,8 +1,9 @@
 """What a named result is, and what may be asked of one."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from difflib import get_close_matches
 from typing import Any
 
@@ -21,6 +22,15 @@ class Query:
     until: datetime | None = None
     as_of: datetime | None = None
     as_of_tick: int | None = None
+    every: int | None = None
+    """The ticks between the rows of a trend."""
+
+    def groups(self, known: Mapping[str, pl.Expr]) -> list[pl.Expr]:
+        """What `by` names, among the groupings that a result knows."""
+        for name in self.by:
+            if name not in known:
+                raise unknown("grouping", name, known)
+        return [known[name].alias(name) for name in self.by]
 
     def matching(self, rows: pl.LazyFrame, *columns: str) -> pl.LazyFrame:
         """Apply `where`: all of it, or just these columns."""
@@ -70,7 +80,9 @@ class Result:
     filters: tuple[str, ...] = ()
     """The columns that `where` may name."""
     options: tuple[str, ...] = ()
-    """The other fields of `Query` that the job heeds."""
+    """The other options that it heeds: fields of `Query`, or numbers under `[query]`."""
+    names: Callable[[Ledgers], pl.LazyFrame] | None = None
+    """Every value of the filters' columns, where the plain result lacks some or is slow."""
 
     def ask(self, given: Mapping[str, Any]) -> Query:
         """A checked query from keyword arguments. None means not given."""
@@ -81,19 +93,25 @@ class Result:
         by = [part.strip() for text in _several(given.get("by", ())) for part in text.split(",")]
         return Query(
             {name: _several(given[name]) for name in self.filters if name in given},
-            tuple(dict.fromkeys(by)),
-            since=_moment("since", given.get("since")),
-            until=_moment("until", given.get("until")),
-            as_of=_moment("as_of", given.get("as_of")),
+            tuple(dict.fromkeys(filter(None, map(str.lower, by)))),
+            since=_moment("since", given.get("since"), time.min),
+            until=_moment("until", given.get("until"), time.max),
+            as_of=_moment("as_of", given.get("as_of"), time.max),
             as_of_tick=given.get("as_of_tick"),
+            every=given.get("every"),
         )
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> BeliefwaxError:
     """An error that offers the nearest names."""
     known = list(known)
-    near = get_close_matches(name, known, n=3, cutoff=0.5)
-    hint = f"did you mean {' or '.join(near)}?" if near else f"try {', '.join(known[:20])}"
+    wanted = name.casefold()
+    within = sorted((each for each in known if wanted in each.casefold()), key=len)
+    near = list(dict.fromkeys(within + get_close_matches(name, known, n=3, cutoff=0.5)))[:3]
+    if near:
+        hint = f"did you mean {' or '.join(near)}?"
+    else:
+        hint = f"try {', '.join(known[:30])}" if known else "the store has none yet"
     return BeliefwaxError(f"no {kind} is called `{name}`; {hint}")
 
 
@@ -105,12 +123,18 @@ def _several(value: str | int | Iterable[str | int]) -> tuple[str, ...]:
     return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
 
 
-def _moment(name: str, value: datetime | str | None) -> datetime | None:
+def _moment(name: str, value: date | str | None, of_day: time) -> datetime | None:
+    """A plain date stands for its whole day, so each option takes the end that includes it."""
     if isinstance(value, str):
+        with suppress(ValueError):
+            return _moment(name, date.fromisoformat(value), of_day)
         try:
             value = datetime.fromisoformat(value)
         except ValueError:
             raise BeliefwaxError(
                 f"{_flag(name)}: `{value}` is not ISO 8601; write 2026-03-04 or 2026-03-04T12:00Z"
             ) from None
-    return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+    if value is None:
+        return None
+    moment = value if isinstance(value, datetime) else datetime.combine(value, of_day)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

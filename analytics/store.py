@@ -31,7 +31,7 @@ class Store:
         result = RESULTS.get(name.lower().replace("_", "-"))
         if result is None:
             raise unknown("result", name, RESULTS)
-        weights = {key: options.pop(key, None) for key in ("alpha", "beta")}
+        weights = {key: options.get(key) for key in ("alpha", "beta")}
         query = result.ask(options)
         with open_ledgers(self, {key: w for key, w in weights.items() if w is not None}) as ledgers:
             return result.job(ledgers, query).collect()
