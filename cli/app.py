@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from beliefwax.cli import query, rules, run
+from beliefwax.cli import query, rules, run, simulate
 
 app = typer.Typer(
     help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
@@ -33,6 +33,7 @@ def _global_options(
 
 
 for command in (
+    simulate.simulate,
     run.run,
     query.query,
     query.sql,
