@@ -23,9 +23,10 @@ from benchmarks.cases import CASES
 from benchmarks.contenders import BACKLOGS, headline, python_with, race_contenders
 from benchmarks.findings import Finding
 from benchmarks.measuring import BROKER_CORE, CONTENDER_CORE, BenchmarkError, Speed, say
+from benchmarks.workloads import USUAL
 from deploy.local.broker import Broker, BrokerError
 
-QUICK_SCALE = 0.1
+QUICK_SCALE = 0.2
 
 
 def main() -> None:
@@ -35,6 +36,9 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     try:
         with _bench(options) as bench:
+            if options.cases or "beliefwax" in options.contenders:
+                # A first run compiles bytecode, which would flatter the first slope.
+                bench.drain(USUAL, 1000)
             if options.contenders:
                 _contenders(replace(bench, rounds=options.rounds or 3), options)
             failed = _cases(bench, options) if options.cases else []
@@ -44,7 +48,7 @@ def main() -> None:
         sys.exit("interrupted")
     say(f"Results are in {options.output}")
     if options.scale < 1:
-        say("These backlogs were small: the rates are rough, and a JVM has no time to warm up.")
+        say("These backlogs were small, so the figures are rough.")
     if failed:
         sys.exit(f"error: no figures for {', '.join(failed)}; the causes are above")
 
@@ -56,14 +60,19 @@ def _options() -> argparse.Namespace:
         add(flag, nargs="*", choices=names, metavar="NAME", help="all, or some of: %(choices)s")
     add("--rounds", type=int, help="default: 3 of the contenders, 1 of each case")
     add("--scale", type=float, default=1.0, help="multiplies every backlog")
-    add("--quick", action="store_true", help=f"the contenders, once, at scale {QUICK_SCALE}")
+    add(
+        "--quick", action="store_true", help=f"one round at scale {QUICK_SCALE}; no Flink, no cases"
+    )
     add("--keep", action="store_true", help=f"reuse and keep the backlogs in {CACHE / 'kafka'}")
     add("--output", type=Path, default=CACHE / "results", help="folder for the JSON and the chart")
     options = parser.parse_args()
     if options.scale <= 0 or (options.rounds is not None and options.rounds < 1):
         parser.error("--scale and --rounds must be above zero")
     if options.contenders is None and options.cases is None:
-        options.contenders, options.cases = [], None if options.quick else []
+        if options.quick:  # Flink would still be warming up when its backlog ends.
+            options.contenders = [name for name in BACKLOGS if name != "flink"]
+        else:
+            options.contenders, options.cases = [], []
     if options.contenders == []:
         options.contenders = list(BACKLOGS)
     if options.cases == []:

@@ -74,7 +74,7 @@ class Bench:
         return prefix
 
     def delete_topics(self, containing: str) -> None:
-        admin = AdminClient({"bootstrap.servers": self.address})
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 3})
         if topics := [name for name in admin.list_topics().topics if containing in name]:
             for deletion in admin.delete_topics(topics).values():
                 deletion.result()

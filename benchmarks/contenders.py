@@ -26,7 +26,8 @@ def python_with(requirements: str) -> Path:
         raise BenchmarkError("uv not found: run `make bench`, or set UV to its path")
     venv = CACHE / "venvs" / requirements
     output_of([uv, "venv", "--allow-existing", "--python", sys.executable, venv])
-    output_of([uv, "pip", "sync", "--python", venv, HERE / "requirements" / f"{requirements}.txt"])
+    pinned = HERE / "requirements" / f"{requirements}.txt"
+    output_of([uv, "pip", "sync", "--compile-bytecode", "--python", venv, pinned])
     return venv / "bin" / "python"
 
 
@@ -36,8 +37,8 @@ def _flink() -> Command:
     source, built = HERE / "peers" / "flink", CACHE / "flink"
     shutil.rmtree(built, ignore_errors=True)
     fetch = ["dependency:copy-dependencies", f"-DoutputDirectory={built}"]
-    output_of(["mvn", "--quiet", "--batch-mode", "--file", str(source / "pom.xml"), *fetch])
-    output_of(["javac", "-cp", built / "*", "-d", built, *map(str, source.glob("*.java"))])
+    output_of(["mvn", "--quiet", "--batch-mode", "--file", source / "pom.xml", *fetch])
+    output_of(["javac", "-cp", built / "*", "-d", built, *source.glob("*.java")])
     options = ["-Xms2g", "-Xmx2g", "-XX:+UseSerialGC", "-XX:+UseTransparentHugePages"]
     options += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]
     return ["java", *options, "-cp", f"{built}:{built}/*", "Beliefs"]
@@ -45,8 +46,8 @@ def _flink() -> Command:
 
 def _beliefwax(bench: Bench, count: int) -> Drain:
     drain = bench.drain(USUAL, count)
-    query = [BELIEFWAX, "query", "beliefs", "--format", "parquet", "--store", bench.store]
-    check_beliefs("beliefwax", pl.read_parquet(output_of(query)), expected_beliefs(USUAL, count))
+    found = output_of([BELIEFWAX, "query", "beliefs", "--format=parquet", "--store", bench.store])
+    check_beliefs("beliefwax", pl.read_parquet(found), expected_beliefs(USUAL, count))
     return drain
 
 

@@ -60,12 +60,12 @@ def main(address: str, topic: str, _count: str, rows: str, state: str) -> None:
     source = KafkaSource([address], [topic], tail=False, add_config=job.CONSUMER_SETTINGS)
     episodes = op.flat_map_batch("decode", op.input("kafka", flow, source), decode)
     op.output("parquet", op.stateful_map("apply", episodes, apply), ParquetSink(Path(rows)))
-    init_db_dir(Path(state), 1)  # type: ignore[no-untyped-call]
+    init_db_dir(Path(state), 1)
     job.calm_the_collector()
-    cli_main(  # type: ignore[no-untyped-call]
+    cli_main(
         flow,
         epoch_interval=timedelta(seconds=job.CHECKPOINT_SECONDS),
-        recovery_config=RecoveryConfig(Path(state)),  # type: ignore[no-untyped-call]
+        recovery_config=RecoveryConfig(Path(state)),
     )
 
 

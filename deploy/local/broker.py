@@ -25,7 +25,7 @@ from confluent_kafka.cimpl import NewTopic
 HOST = "127.0.0.1"
 CLUSTER_ID = "YmVsaWVmd2F4LWxvY2FsLg"
 TIMEOUT_SECONDS = 120
-# The optimising compiler repays its cost only under long load.
+# The optimising compiler repays its cost only under longer loads than ours.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m")
 
 SINGLE_NODE = {
@@ -64,7 +64,6 @@ class Broker:
         settings: Mapping[str, object] | None = None,
         users: Mapping[str, str] | None = None,
         cpu: int | None = None,
-        java_options: Sequence[str] = QUICK_START,
     ) -> None:
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -75,7 +74,6 @@ class Broker:
         self.secure_address = f"{HOST}:{secure_port}"
         self._users = dict(users or {})
         self._cpu = cpu
-        self._java_options = java_options
         self._process: subprocess.Popen[bytes] | None = None
         self._running = ExitStack()
 
@@ -108,7 +106,7 @@ class Broker:
         properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings.items()))
         if not (self.folder / "data" / "meta.properties").exists():
             _run(_java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", properties))
-        command = _java("kafka.Kafka", properties, options=self._java_options)
+        command = _java("kafka.Kafka", properties)
         with self.log.open("wb") as log:
             self._process = self._running.enter_context(tethered(command, log.fileno(), self._cpu))
         deadline = time.monotonic() + TIMEOUT_SECONDS
@@ -243,10 +241,10 @@ def _jars() -> Path:
     return jars
 
 
-def _java(*arguments: str | Path, options: Sequence[str] = QUICK_START) -> list[str | Path]:
+def _java(*arguments: str | Path) -> list[str | Path]:
     if missing := missing_programs():
         raise BrokerError(f"{' and '.join(missing)} not found: install Java 17 and Maven")
-    return ["java", *options, "-cp", _jars() / "*", *arguments]
+    return ["java", *QUICK_START, "-cp", _jars() / "*", *arguments]
 
 
 def _run(command: Sequence[str | Path]) -> str:
