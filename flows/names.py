@@ -2,12 +2,12 @@
 
 from beliefwax.connectors.kafka.reader import READERS
 from beliefwax.connectors.parquet_sink import WRITERS
+from beliefwax.operators.shard import SHARDS as SHARDS
 from beliefwax.schemas.catalog import STREAMS
 
 FLOW = "beliefwax"
 SOURCE_STEP = "source"
 SINK_STEP = "sink"
-SHARDS = 64
 
 FILE_PARTITIONS = {f"files-{stream}": stream for stream in STREAMS}
 KAFKA_PARTITIONS = {f"kafka-{index:02}": index for index in range(READERS)}

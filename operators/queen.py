@@ -98,7 +98,7 @@ class Queen(EventModel[SessionEvent, Session]):
         kind = event.kind.strip().lower()
         if kind not in self._escalations:
             if kind in self._ignored_kinds:
-                return Ignored(f"a `{kind}` question is not an escalation")
+                return Ignored(f"the kind `{kind}` is not an escalation")
             known = ", ".join([*self._escalations, *self._ignored_kinds])
             raise InvalidEvent(f"kind: `{event.kind[:40]}` is not one of {known}")
         raised = Fact(time, "raised", kind, event.engineer, event.repo, _short(event.question))

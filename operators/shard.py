@@ -15,6 +15,8 @@ from beliefwax.operators.window import Repeats, Window
 from beliefwax.schemas.messages import Rows, Tally
 from beliefwax.schemas.tables import arrow_schema
 
+SHARDS = 64
+
 Snapshot = dict[str, Any]
 Share = tuple[int, Batch | None]
 """A shard's number and records. With no records, it only asks for a snapshot."""
