@@ -1,6 +1,6 @@
 """Every stream and ledger, in one list."""
 
-from beliefwax.schemas import places, queen
+from beliefwax.schemas import memory, places, queen, scenes, vitals
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS, Ledger
 from beliefwax.schemas.rules import Rules
@@ -8,6 +8,9 @@ from beliefwax.schemas.rules import Rules
 MODEL_EVENTS: dict[str, tuple[type[Event], ...]] = {
     "places": (places.Episode,),
     "queen": (queen.Answer, queen.Veto, queen.Merge),
+    "scenes": (scenes.Scene,),
+    "memory": (memory.Delta,),
+    "vitals": (vitals.Vital,),
 }
 STREAMS: dict[str, type[Event]] = {
     event.stream: event for events in MODEL_EVENTS.values() for event in events
@@ -21,5 +24,13 @@ def event_type(stream: str, rules: Rules) -> type[Event]:
 
 
 def ledgers(rules: Rules) -> dict[str, Ledger]:
-    every = (places.belief_updates(rules.places), queen.QUEEN_LINES, DEAD_LETTERS, PROGRESS)
+    every = (
+        places.belief_updates(rules.places),
+        queen.QUEEN_LINES,
+        scenes.SCENE_UPDATES,
+        memory.MEMORY_CHANGES,
+        vitals.VITAL_UPDATES,
+        DEAD_LETTERS,
+        PROGRESS,
+    )
     return {ledger.name: ledger for ledger in every}

@@ -11,15 +11,19 @@ import msgspec
 from msgspec import Meta, Struct
 
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.events import Id, Number
+from beliefwax.schemas.events import Id, Number, Unit
+from beliefwax.schemas.memory import MemoryRules
 from beliefwax.schemas.places import PlaceRules, tag_name
 from beliefwax.schemas.queen import QueenRules
+from beliefwax.schemas.scenes import SceneRules
+from beliefwax.schemas.vitals import HealthRules, Seconds, TrendRules, VitalRules
 
 Table = dict[str, Any]
 
 _SPELLINGS: dict[tuple[str, ...], Callable[[str], str]] = {
     ("places", "tags"): tag_name,
     ("places", "channels"): str.upper,
+    ("query", "staleness"): str.upper,
 }
 
 
@@ -32,6 +36,12 @@ class QueryRules(Struct, frozen=True, forbid_unknown_fields=True):
     beta: Number
     overall: dict[str, Number]
     groups: dict[Id, tuple[Id, ...]]
+    conviction_bands: dict[Id, Unit]
+    trend: TrendRules
+    health: HealthRules
+    staleness: dict[Id, Seconds]
+    hard_stale_factor: Annotated[float, Meta(ge=1, le=1e6)]
+    hard_stale_resources: Unit
 
     def __post_init__(self) -> None:
         group_of: dict[str, str] = {}
@@ -48,6 +58,9 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
 
     places: PlaceRules
     queen: QueenRules
+    scenes: SceneRules
+    memory: MemoryRules
+    vitals: VitalRules
     duplicates: DuplicateRules
     query: QueryRules
 
