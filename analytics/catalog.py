@@ -1,12 +1,15 @@
 """Every named result, in one list."""
 
-from beliefwax.analytics import places, quality, queen
+from beliefwax.analytics import memory, places, quality, queen, scenes, vitals
 from beliefwax.analytics.ledgers import Ledgers, Reduction
 from beliefwax.analytics.query import Result
 
 _EVERY = (
     *places.RESULTS,
     *queen.RESULTS,
+    *scenes.RESULTS,
+    *memory.RESULTS,
+    *vitals.RESULTS,
     *quality.RESULTS,
 )
 
@@ -18,5 +21,9 @@ def reductions(ledgers: Ledgers) -> list[Reduction]:
     return [
         places.latest_beliefs(ledgers),
         queen.DAILY_LINES,
+        scenes.SCENES,
+        memory.latest_items(ledgers),
+        memory.EVIDENCE,
+        *vitals.reductions(ledgers),
         quality.PROGRESS,
     ]
