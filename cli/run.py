@@ -34,11 +34,15 @@ def _cluster(flag: str, help: str, metavar: str | None = None, **more: Any) -> A
 def run(
     files: Annotated[
         list[str] | None,
-        typer.Argument(help="Files or folders, each as PATH or STREAM=PATH.", metavar="[FILE]..."),
+        typer.Argument(
+            help="Files or folders, each as PATH or STREAM=PATH; - is standard input.",
+            metavar="[FILE]...",
+        ),
     ] = None,
     store: StoreOption = DEFAULT_STORE,
     rules: RulesOption = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Empty the store first.")] = False,
+    follow: Annotated[bool, setting("--follow", "Keep reading files as they grow.")] = False,
     checkpoint_every: Annotated[
         float,
         setting(
@@ -56,6 +60,9 @@ def run(
     skip_expired: Annotated[
         bool, kafka_setting("--skip-expired", "Go on past records that retention has removed.")
     ] = False,
+    schema_registry: Annotated[
+        str | None, kafka_setting("--schema-registry", "For values in Avro.", "URL")
+    ] = None,
     processes: Annotated[
         int, _cluster("--processes", "Local worker processes.", "N", min=1, max=MAX_PROCESSES)
     ] = 1,
@@ -90,23 +97,29 @@ def run(
         raise typer.BadParameter("give files to read, or --kafka HOST:PORT")
     if streams and not kafka:
         raise typer.BadParameter("--streams picks topics; for a file, write STREAM=PATH")
+    if follow and not files:
+        raise typer.BadParameter("--follow is for files; topics are followed by default")
     hosts = _hosts(addresses, process_id, processes)
     metrics = _host_and_port(metrics_address, "--metrics-address") if metrics_address else None
 
     from beliefwax.cli.running import run_and_summarise
     from beliefwax.connectors.folder import StoreFolder
+    from beliefwax.connectors.kafka.framing import with_registry
     from beliefwax.connectors.kafka.positions import Subscription
     from beliefwax.flows.settings import RunSettings
 
     subscription = None
     if kafka:
-        cluster = kafka_settings(kafka, topic_prefix, kafka_config)
+        cluster, registry = with_registry(
+            kafka_settings(kafka, topic_prefix, kafka_config), schema_registry
+        )
         subscription = Subscription(
-            cluster, _streams(streams), group, until_caught_up, skip_expired
+            cluster, _streams(streams), group, until_caught_up, skip_expired, registry
         )
     settings = RunSettings(
         folder=StoreFolder(store),
         files=tuple(files or ()),
+        follow=follow,
         subscription=subscription,
         rules_file=rules,
         fresh=fresh,

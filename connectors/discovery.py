@@ -1,28 +1,41 @@
 """From the paths on a command line to each stream's files."""
 
+import logging
 import re
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from beliefwax.connectors.formats import is_readable
+from beliefwax.connectors.formats import SUFFIXES, is_readable
+from beliefwax.connectors.formats.chunks import STDIN, mention
+from beliefwax.connectors.formats.content import is_pipe
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 
+log = logging.getLogger(__name__)
 
-def find_files(arguments: Iterable[str], known: Container[str] = ()) -> dict[str, list[Path]]:
-    """Resolve `PATH` and `STREAM=PATH`. A path in `known` was read before, and may be gone."""
+_NAMES_SHOWN = 5
+_mentioned: set[Path] = set()
+
+
+def find_files(
+    arguments: Iterable[str], known: Container[str] = (), *, follow: bool = False
+) -> dict[str, list[Path]]:
+    """Resolve `PATH` and `STREAM=PATH`, where `-` is standard input.
+
+    A path in `known` was read before, and may be gone. With `follow`, a folder may be empty.
+    """
     found: dict[str, dict[Path, None]] = {}
     for argument in arguments:
-        stream, path = _split(argument)
+        stream, path = split(argument)
         if path.is_dir():
-            files = list(_in_folder(path, stream))
-            if not files and not known:
+            files = files_in(path, stream)
+            if not files and not known and not follow:
                 raise BeliefwaxError(
                     f"{path}: no event files in this folder; name each after its stream "
                     f"({', '.join(STREAMS)}), as in episodes.jsonl, or give STREAM={path}"
                 )
-        elif path.exists():
-            files = [(stream or _stream_of(path), path)]
+        elif path == STDIN or path.exists():
+            files = [(stream or stream_of(path), path if is_pipe(path) else path.resolve())]
         elif str(path.resolve()) in known:
             files = []
         else:
@@ -31,27 +44,76 @@ def find_files(arguments: Iterable[str], known: Container[str] = ()) -> dict[str
                 "or make sample files with `beliefwax simulate DIR`"
             )
         for of_stream, file in files:
-            found.setdefault(of_stream, {})[file.resolve()] = None
+            found.setdefault(of_stream, {})[file] = None
+    if sum(STDIN in files for files in found.values()) > 1:
+        raise BeliefwaxError("standard input can hold one stream only; give `-` once")
     return {stream: list(files) for stream, files in found.items()}
 
 
-def _split(argument: str) -> tuple[str | None, Path]:
+def find_pipes(arguments: Iterable[str]) -> dict[str, list[Path]]:
+    pipes = []
+    for argument in arguments:
+        _, path = split(argument)
+        if path == STDIN or (path.exists() and not path.is_dir() and is_pipe(path)):
+            pipes.append(argument)
+    return find_files(pipes)
+
+
+def split(argument: str) -> tuple[str | None, Path]:
     name, equals, rest = argument.partition("=")
     if equals and name.lower() in STREAMS:
-        return name.lower(), Path(rest).expanduser()
+        return name.lower(), STDIN if rest == "-" else Path(rest).expanduser()
     if equals and name.isalpha() and not Path(argument).exists():
         raise BeliefwaxError(f"{argument}: `{name}` is not a stream; use {', '.join(STREAMS)}")
-    return None, Path(argument)
+    return None, STDIN if argument == "-" else Path(argument)
 
 
-def _in_folder(folder: Path, stream: str | None) -> Iterator[tuple[str, Path]]:
-    for path in sorted(folder.iterdir(), key=_natural_order):
-        if path.name.startswith(".") or (path / "store.json").exists():
+def files_in(folder: Path, stream: str | None) -> list[tuple[str, Path]]:
+    """The event files in and below a folder. Says, once, which others it passes over."""
+    files = []
+    passed_over: dict[str, list[Path]] = {}
+    for path in _walk(folder):
+        named = [stream] if stream else _streams_named(path)
+        if not path.is_file():
+            why = "not a plain file or folder"
+        elif not is_readable(path):
+            why = f"not named {', '.join(SUFFIXES)}"
+        elif len(named) != 1:
+            why = "the name does not say which stream it holds"
+        else:
+            files.append((named[0], path.resolve()))
             continue
-        if path.is_dir() and not path.is_symlink():
-            yield from _in_folder(path, stream)
-        elif path.is_file() and is_readable(path) and (stream or _streams_named(path)):
-            yield stream or _stream_of(path), path
+        if path not in _mentioned:
+            _mentioned.add(path)
+            passed_over.setdefault(why, []).append(path)
+    for why, paths in passed_over.items():
+        names = ", ".join(map(str, paths[:_NAMES_SHOWN]))
+        more = f" and {len(paths) - _NAMES_SHOWN:,} more" if len(paths) > _NAMES_SHOWN else ""
+        log.warning("Passed over %s%s: %s; to read one, give STREAM=PATH", names, more, why)
+    return files
+
+
+def stream_of(path: Path) -> str:
+    named = [] if path == STDIN else _streams_named(path)
+    if not named and is_pipe(path):
+        mention("Reading the pipe as episodes; for another stream, give STREAM=- or STREAM=PATH")
+        return "episodes"
+    if len(named) != 1:
+        raise BeliefwaxError(
+            f"{path}: its name does not say which stream it holds; give it as STREAM={path}, "
+            f"where STREAM is one of {', '.join(named or STREAMS)}"
+        )
+    return named[0]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir(), key=_natural_order):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir() or path.is_symlink():
+            yield path
+        elif not (path / "store.json").exists() and not (path / "locks" / "leader.lock").exists():
+            yield from _walk(path)
 
 
 def _natural_order(path: Path) -> list[str]:
@@ -64,13 +126,3 @@ def _streams_named(path: Path) -> list[str]:
         if named := [stream for stream in STREAMS if stream in name.lower()]:
             return named
     return []
-
-
-def _stream_of(path: Path) -> str:
-    named = _streams_named(path)
-    if len(named) != 1:
-        raise BeliefwaxError(
-            f"{path}: its name does not say which stream it holds; give it as STREAM={path}, "
-            f"where STREAM is one of {', '.join(named or STREAMS)}"
-        )
-    return named[0]

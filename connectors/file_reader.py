@@ -1,139 +1,168 @@
-"""Reads one stream's files in order, and continues each where it stopped."""
+"""Reads one stream's files in order, continues each where it stopped, and then reads its pipes."""
 
+import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
-from xxhash import xxh3_64
-
-from beliefwax.connectors.formats import Chunk, read_chunks
+from beliefwax.connectors.discovery import files_in, split, stream_of
+from beliefwax.connectors.file_cursor import Cursor, Stamp, check_readable, stamp_of
+from beliefwax.connectors.formats.chunks import STDIN, Chunk, Incomplete, Place, mention
+from beliefwax.connectors.formats.content import is_pipe
+from beliefwax.connectors.inbox import InboxReader
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import Origin, Records, Tally
 
+FilePositions = dict[str, Any]
+"""A `FilePosition` by path, and under `-` the last segment read from the inbox."""
 
-class FilePosition(TypedDict):
-    records: int
-    digest: int
-    """Of the records read so far, to notice a file that was written anew."""
-    finished: tuple[int, int, int] | None
-    """Size and times when the end was reached. While they stand, the file is not opened."""
+_PIPES = "-"
+_LOOK_EVERY = 0.25
+_LOOKING_SHARE = 0.02
 
 
-FilePositions = dict[str, FilePosition]
+class FileWatch:
+    """Looks at the followed paths for every stream at once, and less often where that is slow."""
+
+    def __init__(self, arguments: Iterable[str]) -> None:
+        self._followed = [split(argument) for argument in arguments]
+        self._changed: dict[str, dict[Path, None]] = {}
+        self._stamps: dict[tuple[str, Path], Stamp] = {}
+        self._due = 0.0
+
+    def changed(self, stream: str) -> list[Path]:
+        """The files that are new or have changed since the last call, in order."""
+        if (began := time.monotonic()) >= self._due:
+            for followed in self._followed:
+                with suppress(FileNotFoundError):
+                    self._look_at(*followed)
+            self._due = began + max(_LOOK_EVERY, (time.monotonic() - began) / _LOOKING_SHARE)
+        return list(self._changed.pop(stream, ()))
+
+    def _look_at(self, given: str | None, path: Path) -> None:
+        if path != STDIN and path.is_dir():
+            files = files_in(path, given)
+        else:
+            files = [] if is_pipe(path) else [(given or stream_of(path), path.resolve())]
+        for stream, file in files:
+            stamp = stamp_of(file)
+            if self._stamps.get((stream, file)) != stamp:
+                self._stamps[stream, file] = stamp
+                self._changed.setdefault(stream, {})[file] = None
 
 
 class FileReader:
-    def __init__(self, stream: str, paths: Sequence[Path], saved: FilePositions | None) -> None:
+    """With a `watch`, that names the files, and the reader is never done."""
+
+    def __init__(
+        self,
+        stream: str,
+        paths: Sequence[Path],
+        saved: FilePositions | None,
+        inbox: Path,
+        watch: FileWatch | None = None,
+    ) -> None:
         self._stream = stream
         self._positions = dict(saved or {})
-        self._waiting = deque(path for path in paths if not _is_finished(path, self._positions))
-        self._open: _Cursor | None = None
+        self._watch = watch
+        self._waiting = deque(() if watch else paths)
+        self._open: Cursor | None = None
+        self._resting: dict[Path, Cursor] = {}
+        self._inbox = InboxReader(inbox / stream, self._positions.get(_PIPES, ""))
 
     @property
     def done(self) -> bool:
-        return self._open is None and not self._waiting
+        return self._watch is None and not self.behind and self._inbox.done
 
     @property
     def behind(self) -> bool:
-        return not self.done
+        return bool(self._open or self._waiting) or self._inbox.behind
 
     def poll(self, tally: Tally) -> list[Records]:
         if self._open is None:
-            path = self._waiting.popleft()
-            self._open = _Cursor(path, self._positions.get(str(path)))
-        cursor = self._open
-        chunk = cursor.next_chunk()
-        self._positions[str(cursor.path)] = cursor.position()
-        if chunk is None:
+            if segment := None if self._waiting else self._inbox.next_segment():
+                return self._records(*segment, int(segment[1].lines[-1]), tally)
+            if not self._waiting and self._watch is not None:
+                self._waiting.extend(self._watch.changed(self._stream))
+            if self._waiting:
+                with suppress(FileNotFoundError):  # a file that is gone is no error
+                    self._open = self._cursor(self._waiting.popleft())
+        return [] if self._open is None else self._read(self._open, tally)
+
+    def snapshot(self) -> FilePositions:
+        segment = self._inbox.snapshot()
+        return self._positions | ({_PIPES: segment} if segment else {})
+
+    def committed(self) -> None:
+        self._inbox.committed()
+
+    def close(self) -> None:
+        if self._open is not None:
+            self._open.close()
+
+    def _cursor(self, path: Path) -> Cursor | None:
+        resting = self._resting.pop(path, None)
+        if resting is not None and resting.resume():
+            return resting
+        if _is_finished(path, self._positions):
+            return None
+        if self._watch is not None and str(path) not in self._positions:
+            try:
+                check_readable(path, self._stream, stamp_of(path))
+            except (BeliefwaxError, PermissionError) as error:
+                mention(f"{error}; it is passed over until it changes")
+                return None
+        place = Place(path, self._stream, mention)
+        return Cursor(place, self._positions.get(str(path)), follow=self._watch is not None)
+
+    def _read(self, cursor: Cursor, tally: Tally) -> list[Records]:
+        path = cursor.place.path
+        try:
+            chunk = cursor.next_chunk()
+        except Incomplete as error:
+            if self._watch is None:
+                raise
+            mention(f"{error}; it is passed over until it changes")
+            cursor.close()
             self._open = None
             return []
-        source = str(cursor.path).encode(errors="backslashreplace").decode()
-        tally.read(Origin(self._stream, source), len(chunk.values), cursor.line, chunk.bytes_left)
-        tally.bytes_read += cursor.bytes_left - chunk.bytes_left
+        self._positions[str(path)] = cursor.position()
+        if chunk is None:
+            self._open = None
+            if self._watch is not None:
+                self._resting[path] = cursor
+            return []
+        tally.bytes_read += max(0, cursor.bytes_left - chunk.bytes_left)
         cursor.bytes_left = chunk.bytes_left
+        return [] if cursor.is_checking else self._records(str(path), chunk, cursor.line, tally)
+
+    def _records(self, name: str, chunk: Chunk, line: int, tally: Tally) -> list[Records]:
+        source = name.encode(errors="backslashreplace").decode()
+        tally.read(Origin(self._stream, source), len(chunk.values), line, chunk.bytes_left)
         if not chunk.values:
             return []
         return [Records(self._stream, source, chunk.values, chunk.lines, refused=chunk.refused)]
 
-    def snapshot(self) -> FilePositions:
-        return dict(self._positions)
 
-    def committed(self) -> None:
-        pass
-
-    def close(self) -> None:
-        self._open = None
-
-
-def unread_bytes(paths: Sequence[Path], saved: Mapping[str, FilePosition]) -> dict[Path, int]:
-    """The size of each file that has more to read. Refuses one whose read part has changed."""
-    unfinished = [path for path in paths if not _is_finished(path, saved)]
-    for path in unfinished:
-        _Cursor(path, saved.get(str(path)))
-    return {path: path.stat().st_size for path in unfinished}
-
-
-class _Cursor:
-    """An open file, past the records that were read before."""
-
-    def __init__(self, path: Path, saved: FilePosition | None) -> None:
-        self.path = path
-        self.line = 0
-        self._stamp = _stamp(path)
-        self.bytes_left = self._stamp[0]
-        self._chunks: Iterator[Chunk] = read_chunks(path)
-        self._records = 0
-        self._digest = xxh3_64()
-        self._ended = False
-        self._ahead = next(self._chunks, None)
-        if saved is not None:
-            self._skip(saved)
-
-    def next_chunk(self) -> Chunk | None:
-        chunk, self._ahead = self._ahead or next(self._chunks, None), None
-        if chunk is None:
-            self._ended = True
-        else:
-            self._pass(chunk, len(chunk.values))
-        return chunk
-
-    def position(self) -> FilePosition:
-        finished = self._stamp if self._ended else None
-        return {"records": self._records, "digest": self._digest.intdigest(), "finished": finished}
-
-    def _pass(self, chunk: Chunk, records: int) -> None:
-        if records:
-            self._digest.update(b"\n".join(chunk.values[:records]))
-            self._digest.update(b"\n")
-            self._records += records
-            self.line = int(chunk.lines[records - 1])
-
-    def _skip(self, saved: FilePosition) -> None:
-        while self._ahead is not None and self._records < saved["records"]:
-            chunk = self._ahead
-            old = min(len(chunk.values), saved["records"] - self._records)
-            self._pass(chunk, old)
-            if old == len(chunk.values):
-                self._ahead = next(self._chunks, None)
-            else:
-                refused = {index - old: why for index, why in chunk.refused.items() if index >= old}
-                self._ahead = Chunk(
-                    chunk.values[old:], chunk.lines[old:], refused, chunk.bytes_left
-                )
-        if self._digest.intdigest() != saved["digest"]:
-            raise BeliefwaxError(
-                f"{self.path}: the part that this store has read ({saved['records']:,} records) "
-                "has changed, and the new would pile onto the old; start over with --fresh, "
-                "or use another --store"
-            )
+def unread_bytes(
+    stream: str, paths: Sequence[Path], saved: Mapping[str, Any], *, follow: bool = False
+) -> dict[Path, int]:
+    """The size of each file that has more to read. Refuses one that is unreadable or rewritten."""
+    unread = [path for path in paths if not is_pipe(path) and not _is_finished(path, saved)]
+    for path in unread:
+        try:
+            check_readable(path, stream, stamp_of(path))
+            with closing(Cursor(Place(path, stream), saved.get(str(path)))) as cursor:
+                while cursor.is_checking:
+                    cursor.next_chunk()
+        except Incomplete:
+            if not follow:
+                raise
+    return {path: path.stat().st_size for path in unread}
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _is_finished(path: Path, positions: Mapping[str, FilePosition]) -> bool:
+def _is_finished(path: Path, positions: Mapping[str, Any]) -> bool:
     saved = positions.get(str(path))
-    return saved is not None and saved["finished"] == _stamp(path)
+    return saved is not None and saved["finished"] == stamp_of(path)

@@ -12,7 +12,7 @@ from bytewax.dataflow import Dataflow
 from bytewax.inputs import FixedPartitionedSource
 from bytewax.outputs import FixedPartitionedSink
 
-from beliefwax.connectors.file_reader import FileReader
+from beliefwax.connectors.file_reader import FileReader, FileWatch
 from beliefwax.connectors.folder import Manifest
 from beliefwax.connectors.kafka.reader import KafkaReader
 from beliefwax.connectors.kafka.watch import TopicWatch
@@ -136,6 +136,7 @@ class _Source(FixedPartitionedSource[Item, Any]):
         self._worker = worker
         beat = min(0.25, worker.settings.checkpoint_every / 4)
         self._turns = Turns(take_in, lambda: worker.stopping, beat)
+        self._followed = FileWatch(worker.settings.files) if worker.settings.follow else None
 
     def list_parts(self) -> list[str]:
         """Each partition is listed by the one worker that is to run it; files go to worker 0."""
@@ -152,9 +153,9 @@ class _Source(FixedPartitionedSource[Item, Any]):
         if name in names.KAFKA_PARTITIONS and watch is not None:
             stop_at = plan.ends() if watch.subscription.until_caught_up else None
             reader = KafkaReader(names.KAFKA_PARTITIONS[name], watch, stop_at, state)
-        elif (stream := names.FILE_PARTITIONS.get(name)) in plan.files:
-            paths = [Path(os.fsdecode(path)) for path in plan.files[stream]]
-            reader = FileReader(stream, paths, state)
+        elif stream := names.FILE_PARTITIONS.get(name):
+            paths = [Path(os.fsdecode(path)) for path in plan.files.get(stream, ())]
+            reader = FileReader(stream, paths, state, self._worker.settings.inbox, self._followed)
         return SourcePartition(reader, state, self._turns)
 
 

@@ -1,6 +1,7 @@
 """The leader's work before a start: every refusal first, and only then any change."""
 
 import os
+import shutil
 import time
 import uuid
 from pathlib import Path
@@ -51,6 +52,7 @@ def open_store(settings: RunSettings, addresses: tuple[str, ...]) -> Plan:
 
     if manifest is None:
         recovery.delete_state(settings.state)
+        shutil.rmtree(settings.inbox, ignore_errors=True)
         folder.clear()
         manifest = Manifest(
             FORMAT, uuid.uuid4().hex, time.time_ns() // 10**6, names.SHARDS, 0, [], {}
@@ -135,14 +137,14 @@ def _plan(
 ) -> Plan:
     known = {path for stream in STREAMS for path in committed.files(stream)}
     unread = {
-        stream: unread_bytes(paths, committed.files(stream))
-        for stream, paths in find_files(settings.files, known).items()
+        stream: unread_bytes(stream, paths, committed.files(stream), follow=settings.follow)
+        for stream, paths in find_files(settings.files, known, follow=settings.follow).items()
     }
     ends = survey(settings.subscription, committed.kafka()) if settings.subscription else {}
     return Plan(
         run,
         addresses,
         {stream: [os.fsencode(path) for path in sizes] for stream, sizes in unread.items()},
-        sum(size for sizes in unread.values() for size in sizes.values()),
+        0 if settings.follow else sum(size for sizes in unread.values() for size in sizes.values()),
         [(*where, end) for where, end in ends.items()],
     )

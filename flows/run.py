@@ -10,6 +10,7 @@ import msgspec
 
 from beliefwax.connectors import locks
 from beliefwax.connectors.durable import replacing
+from beliefwax.connectors.inbox import Pump
 from beliefwax.connectors.kafka.admin import Admin, Unreachable
 from beliefwax.flows import stopping
 from beliefwax.flows.chores import Chore, beside_the_flow
@@ -91,7 +92,7 @@ class _Run:
         return plan.run
 
     def _chores(self) -> list[Chore]:
-        return []
+        return [Pump(self._folder, self._settings.inbox, self._settings.files)]
 
     def _prepare(self, settings: RunSettings) -> Plan:
         if stopping.requested():

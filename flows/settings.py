@@ -14,6 +14,7 @@ from beliefwax.connectors.kafka.positions import Subscription
 class RunSettings:
     folder: StoreFolder
     files: tuple[str, ...] = ()
+    follow: bool = False
     subscription: Subscription | None = None
     rules_file: Path | None = None
     fresh: bool = False
@@ -30,6 +31,11 @@ class RunSettings:
     @property
     def state(self) -> Path:
         return self.state_dir or self.folder.state
+
+    @property
+    def inbox(self) -> Path:
+        """Where piped records wait for their checkpoint."""
+        return self.state / "inbox"
 
 
 class Plan(msgspec.Struct, frozen=True):

@@ -11,14 +11,17 @@ import numpy as np
 
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event
-from beliefwax.schemas.normalise import normaliser
+from beliefwax.schemas.normalise import MAX_DEPTH, is_shallow, normaliser
 
 MAX_RECORD_BYTES = 1024 * 1024
-MAX_DEPTH = 64
+FRAME_BYTES = 5
+"""Confluent's wire format puts a zero byte and a schema's id before each value."""
+
+OVERSIZED = "the record is larger than the limit of 1 MiB"
+NOT_UTF8 = "the record is not valid UTF-8; save or send it as UTF-8"
 
 E = TypeVar("E", bound=Event)
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
@@ -33,6 +36,7 @@ class Decoder(Generic[E]):
 
     def one(self, value: bytes) -> E:
         """Raises `InvalidEvent`."""
+        value = _unframed(value)
         _screen(value)
         try:
             return self._strict(value)
@@ -45,7 +49,9 @@ class Decoder(Generic[E]):
         refused: dict[int, str] = {}
         # A suspect must not reach the strict decoder, which skips unknown fields unchecked.
         trusted = list(values)
-        for index in _suspects(values):
+        if trusted and trusted[0][:1] == trusted[-1][:1] == b"\0":  # else `one` finds the frames
+            trusted = [value[FRAME_BYTES:] if value[:1] == b"\0" else value for value in values]
+        for index in _suspects(trusted):
             trusted[index] = b""
         remaining = iter(trusted)
         while (index := len(events) + len(refused)) < len(values):
@@ -71,6 +77,18 @@ class Decoder(Generic[E]):
             raise InvalidEvent(_field_first(str(error))) from None
 
 
+def _unframed(value: bytes) -> bytes:
+    if not value.startswith(b"\0") or len(value) <= FRAME_BYTES:
+        return value
+    payload = value[FRAME_BYTES:]
+    if not payload.lstrip().startswith(b"{") and len(payload) <= MAX_RECORD_BYTES:
+        raise InvalidEvent(
+            "the record has Confluent's framing, but no JSON in it; "
+            "for Avro, give --schema-registry URL"
+        )
+    return payload
+
+
 def _suspects(values: Sequence[bytes]) -> list[int]:
     """The few records that might fail `_screen`, found without a Python step per record."""
     joined = b"".join(values)
@@ -78,13 +96,13 @@ def _suspects(values: Sequence[bytes]) -> list[int]:
     suspect = sizes > MAX_RECORD_BYTES
     openers = np.flatnonzero((np.frombuffer(joined, np.uint8) | 0x20) == ord("{"))  # and [
     suspect |= np.diff(openers.searchsorted(sizes.cumsum()), prepend=0) > MAX_DEPTH
-    if not joined.isascii() and not _is_utf8(b"\n".join(values)):
-        suspect |= [not _is_utf8(value) for value in values]
+    if not joined.isascii() and not is_utf8(b"\n".join(values)):
+        suspect |= [not is_utf8(value) for value in values]
     indices: list[int] = np.flatnonzero(suspect).tolist()
     return indices
 
 
-def _is_utf8(value: bytes) -> bool:
+def is_utf8(value: bytes) -> bool:
     try:
         value.decode()
     except UnicodeDecodeError:
@@ -94,14 +112,11 @@ def _is_utf8(value: bytes) -> bool:
 
 def _screen(value: bytes) -> None:
     if len(value) > MAX_RECORD_BYTES:
-        raise InvalidEvent("the record is larger than the limit of 1 MiB")
-    if not _is_utf8(value):
-        raise InvalidEvent("the record is not valid UTF-8; save or send it as UTF-8")
-    if value.count(b"[") + value.count(b"{") > MAX_DEPTH:
-        folded = np.frombuffer(_STRING.sub(b"", value), np.uint8) | 0x20
-        depth = np.cumsum((folded == ord("{")).astype(np.int32) - (folded == ord("}")))
-        if depth.max(initial=0) > MAX_DEPTH:
-            raise InvalidEvent(f"the JSON is nested deeper than the limit of {MAX_DEPTH}")
+        raise InvalidEvent(OVERSIZED)
+    if not is_utf8(value):
+        raise InvalidEvent(NOT_UTF8)
+    if not is_shallow(value):
+        raise InvalidEvent(f"the JSON is nested deeper than the limit of {MAX_DEPTH}")
 
 
 def _why_not_json(value: bytes, message: str) -> str:

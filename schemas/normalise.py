@@ -4,32 +4,73 @@ It forgives spelling, never meaning: nulls, letter case, integer ids, numbers in
 cannot read it leaves alone, so that the second try fails with the field's name.
 """
 
+import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
+import msgspec
+import numpy as np
 from msgspec import inspect
 
+from beliefwax.schemas.dates import read_time
 from beliefwax.schemas.errors import InvalidEvent
+
+MAX_DEPTH = 64
 
 Mend = Callable[[Any], Any]
 
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_DECIMAL = re.compile(r"[+-]?(\d++\.?\d*+|\.\d++)(e[+-]?\d++)?", re.IGNORECASE)
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
+
+to_json = msgspec.json.Encoder(enc_hook=str).encode
 
 
 def normaliser(event: type) -> Mend:
     return _mender(inspect.type_info(event), "")
 
 
-def _mender(kind: inspect.Type, path: str) -> Mend:
+def bare(kind: inspect.Type) -> inspect.Type:
+    """Without its description, and without the option of null."""
     match kind:
         case inspect.Metadata(type=inner):
-            return _mender(inner, path)
+            return bare(inner)
         case inspect.UnionType(types=types):
-            return _mender(next(t for t in types if not isinstance(t, inspect.NoneType)), path)
+            return bare(next(t for t in types if not isinstance(t, inspect.NoneType)))
+    return kind
+
+
+def plain(value: Any) -> Any:
+    """A value from Parquet or Avro, fit for `to_json`. There, NaN stands for no value."""
+    match value:
+        case float() if not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        case Decimal():
+            return int(value) if value == int(value) else float(value)
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case dict():
+            items = ((str(plain(key)), plain(item)) for key, item in value.items())
+            return {key: item for key, item in items if item is not None}
+    return value
+
+
+def is_shallow(text: bytes) -> bool:
+    """Whether this JSON keeps within the limit of nesting."""
+    if text.count(b"[") + text.count(b"{") <= MAX_DEPTH:
+        return True
+    folded = np.frombuffer(_STRING.sub(b"", text), np.uint8) | 0x20  # [ becomes {
+    depth = np.cumsum((folded == ord("{")).astype(np.int32) - (folded == ord("}")))
+    return bool(depth.max(initial=0) <= MAX_DEPTH)
+
+
+def _mender(kind: inspect.Type, path: str) -> Mend:
+    match kind := bare(kind):
         case inspect.StructType():
             return _object(kind, path)
         case inspect.VarTupleType(item_type=item) | inspect.ListType(item_type=item):
@@ -41,11 +82,11 @@ def _mender(kind: inspect.Type, path: str) -> Mend:
         case inspect.StrType():
             return _text
         case inspect.IntType() | inspect.FloatType():
-            return _number
+            return partial(_number, path)
         case inspect.BoolType():
-            return lambda value: _BOOLEANS.get(str(value).strip().lower(), value)
+            return lambda value: BOOLEANS.get(str(value).strip().lower(), value)
         case inspect.DateTimeType():
-            return _time
+            return lambda value: read_time(path, value) if isinstance(value, str) else value
     return lambda value: value
 
 
@@ -106,19 +147,14 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _number(value: Any) -> Any:
-    if isinstance(value, str) and _DECIMAL.fullmatch(value.strip()):
-        value = float(value)
+def _number(path: str, value: Any) -> Any:
+    if isinstance(value, str):
+        if not _DECIMAL.fullmatch(value.strip()):
+            raise InvalidEvent(f"{path}: expected a number such as 1234.5, got `{value[:40]}`")
+        value = float(value.strip())
     return _whole(value)
 
 
 def _whole(value: Any) -> Any:
     exact = isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
     return int(value) if exact else value
-
-
-def _time(value: Any) -> Any:
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return datetime.fromisoformat(value.strip())
-    return value

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from beliefwax.connectors.kafka.admin import Admin, Offsets, Topic
+from beliefwax.connectors.kafka.framing import RegistrySettings
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
@@ -20,6 +21,7 @@ class Subscription:
     group: str = "beliefwax"
     until_caught_up: bool = False
     skip_expired: bool = False
+    registry: RegistrySettings | None = None
 
     def topics(self) -> dict[str, str]:
         """The stream of each topic that may be read."""

@@ -14,6 +14,7 @@ import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from beliefwax.connectors.kafka.admin import Offsets, Topic, Unreachable
+from beliefwax.connectors.kafka.framing import Registry
 from beliefwax.connectors.kafka.positions import Positions, ReaderState, absent_topic
 from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.connectors.reader import POLL_RECORDS
@@ -60,6 +61,10 @@ class KafkaReader:
         self._reported: dict[tuple[str, int], tuple[int, int]] = {}
         self._snapshotted: Offsets = dict(self._at.offsets)
         self._in_group: Offsets = {}
+        registry = watch.subscription.registry
+        self._registry = Registry(registry) if registry else None
+        self._held: list[Message] = []
+        """A poll that waits for its schemas. No position has moved for it."""
 
     @property
     def done(self) -> bool:
@@ -69,7 +74,7 @@ class KafkaReader:
 
     @property
     def behind(self) -> bool:
-        return bool(self._behind) and self._watch.reachable and not self.done
+        return bool(self._behind) and self._watch.reachable and not (self.done or self._held)
 
     def poll(self, tally: Tally) -> list[Records]:
         if self._probes_seen != self._watch.probes:
@@ -77,12 +82,15 @@ class KafkaReader:
             self._follow_topics()
         if self._consumer is None:
             return []
-        messages = self._consumer.consume(POLL_RECORDS, 0.01 if self.behind else 0)
+        messages = self._held or self._consumer.consume(POLL_RECORDS, 0.01 if self.behind else 0)
+        if self._registry is not None:
+            is_known = self._registry.knows(m.value() for m in messages if m.error() is None)
+            self._held, messages = ([], messages) if is_known else (messages, [])
         events = list(filter(Message.error, messages))
         if events:
             messages = [message for message in messages if message.error() is None]
         polled = [
-            records
+            self._registry.decoded(records) if self._registry else records
             for topic, of_topic in _by_topic(messages)
             if (records := self._take(topic, of_topic, tally)).values
         ]

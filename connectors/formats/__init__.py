@@ -1,0 +1,113 @@
+"""A file's content as JSON records, so that one decoder judges every format."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from beliefwax.connectors.formats.chunks import Chunk, Ending, Parser, Place, mention
+from beliefwax.connectors.formats.content import BLOCK_BYTES, Content
+from beliefwax.connectors.formats.delimited import Delimited
+from beliefwax.connectors.formats.json_text import JsonLines, JsonValues
+
+__all__ = ["SUFFIXES", "Chunk", "FileRecords", "is_readable", "read_chunks"]
+
+_LINES = (".jsonl", ".ndjson")
+_TABLES = (".csv", ".tsv")
+_COMPRESSED = (".gz", ".zst", ".zstd")
+SUFFIXES = (*_LINES, ".json", *_TABLES, ".parquet")
+
+_BOM = b"\xef\xbb\xbf"
+_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0?([ -~]\0){4}")
+_TELLING = re.compile(rb"\s*+([^\r\n]++(\n|\r.)|[\[{].*\})", re.DOTALL)
+
+
+def is_readable(path: Path) -> bool:
+    """Whether its name says that it has a format which is read."""
+    return _suffix(path) in SUFFIXES
+
+
+def read_chunks(path: Path, stream: str | None = None) -> Iterator[Chunk]:
+    """Every record of a file or pipe, from the start. The same content gives the same records.
+
+    A table's columns are matched to the fields of `stream`; without one, of the closest stream.
+    """
+    with FileRecords(Place(path, stream, mention)) as records:
+        yield from iter(records.next_chunk, None)
+
+
+class FileRecords:
+    """With `follow`, a file of plain text has no end: ask again once it has grown."""
+
+    def __init__(self, place: Place, *, follow: bool = False) -> None:
+        self._place = place
+        self.content = Content(place)
+        self.may_grow = follow and self.content.is_plain
+        self._head = b""
+        self._parser: Parser | None = None
+        self._rest: Iterator[Chunk] | None = None
+        if self.content.is_parquet:
+            from beliefwax.connectors.formats.columnar import parquet_chunks
+
+            self._rest = parquet_chunks(place, self.content)
+
+    def __enter__(self) -> "FileRecords":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.content.close()
+
+    @property
+    def holds_back(self) -> bool:
+        return bool(self._head) or (self._parser is not None and self._parser.holds_back)
+
+    def next_chunk(self) -> Chunk | None:
+        """None at the end. Each call does little work, so a chunk may be empty."""
+        if self._rest is not None:
+            return next(self._rest, None)
+        block = self.content.read()
+        if not block and self.may_grow:
+            return self._parser.pause() if self._parser else None
+        at_end = not block
+        if self._parser is None:
+            self._head = (self._head + block).removeprefix(_BOM)
+            if not (at_end or len(self._head) >= BLOCK_BYTES or _TELLING.match(self._head)):
+                return Chunk.of([], [])
+            block, self._head = self._head, b""
+            self._parser = _parser_for(self._place, block)
+        chunk = self._parser.feed(block)._replace(bytes_left=self.content.bytes_left)
+        if at_end:
+            self._rest = iter([self._parser.finish(self._ending())])
+        elif self._parser.runaway and not self.content.is_plain:
+            self._place.say(f"{self._place}: a record runs past 1 GiB; the rest is not read")
+            self._rest = iter([self._parser.finish(Ending.FINAL)])
+        return chunk
+
+    def _ending(self) -> Ending:
+        if self.content.is_pipe:
+            return Ending.FINAL
+        return Ending.OPEN if self.content.is_being_written() else Ending.AT_REST
+
+
+def _suffix(path: Path) -> str:
+    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
+
+
+def _parser_for(place: Place, head: bytes) -> Parser:
+    """The name says JSON or table where it can, since a first line may be a bad record."""
+    if _WIDE_TEXT.match(head):
+        raise place.error("this is UTF-16 or UTF-32 text; save it as UTF-8")
+    if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise place.error("this is a workbook or a zip archive; save it as CSV, or unpack it")
+    suffix, start = _suffix(place.path), head.lstrip()
+    newline = b"\r" if b"\r" in head[:-1] and b"\n" not in head else b"\n"
+    if suffix in _LINES:
+        is_array = re.match(rb"\[\s*\n\s*\{", start)
+        return JsonValues(place, in_array=True) if is_array else JsonLines(place, newline)
+    if re.match(rb"\[" if suffix == ".json" else rb"\[\s*[{\]]", start):
+        return JsonValues(place, in_array=True)
+    if re.match(rb"\{\s*\n", start):
+        return JsonValues(place, in_array=False)
+    has_objects = suffix not in _TABLES and b"\n{" in head
+    if suffix == ".json" or start.startswith(b"{") or has_objects:
+        return JsonLines(place, newline)
+    return Delimited(place, newline)

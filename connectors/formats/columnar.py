@@ -1,0 +1,83 @@
+"""Parquet."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from beliefwax.connectors.formats.chunks import KEPT_BYTES, Chunk, Incomplete, Place
+from beliefwax.connectors.formats.columns import Columns
+from beliefwax.connectors.formats.content import BLOCK_BYTES, Content
+
+_BATCH_ROWS = 2048
+
+
+def parquet_chunks(place: Place, content: Content) -> Iterator[Chunk]:
+    with ExitStack() as stack:
+        file: IO[bytes]
+        if content.is_pipe:  # Parquet is read from its end
+            file = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(content.raw, file)
+        else:
+            file = stack.enter_context(place.path.open("rb"))
+        size = file.seek(0, 2)
+        try:
+            parquet = pq.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
+            yield from _chunks(place, parquet, size)
+        except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+            cause = " ".join(str(error).split())[:160]
+            raise Incomplete(
+                f"{place}: the Parquet data is cut short or damaged ({cause}); "
+                "wait until it is whole, or write it again"
+            ) from None
+
+
+def _chunks(place: Place, parquet: Any, size: int) -> Iterator[Chunk]:
+    columns = Columns(place, _flat(parquet.schema_arrow.empty_table()).column_names)
+    if not columns.is_complete:
+        raise place.error(columns.lack())
+    columns.adopt()
+    done, total = 0, max(1, parquet.metadata.num_rows)
+    for group in range(parquet.num_row_groups):
+        about = parquet.metadata.row_group(group)
+        rows = min(_BATCH_ROWS, 1 + BLOCK_BYTES * about.num_rows // max(1, about.total_byte_size))
+        for batch in parquet.iter_batches(rows, [group], use_threads=False):
+            cells = [
+                column.cast(_exact(column.type)).to_pylist(maps_as_pydicts="strict")
+                for column in _flat(pa.table(batch)).columns
+            ]
+            records = list(map(columns.record, zip(*cells, strict=True)))
+            done += len(records)
+            yield Chunk(
+                [value[:KEPT_BYTES] for value, _ in records],
+                np.arange(done - len(records), done) + 1,
+                {index: reason for index, (_, reason) in enumerate(records) if reason},
+                max(0, size * (total - done) // total),
+            )
+
+
+def _flat(table: Any) -> Any:
+    """Structs become columns such as `emotion.arousal`."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _exact(kind: Any) -> Any:
+    """Python would fail on nanoseconds, and make a 32-bit 0.8 into 0.800000011; text does not."""
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_float32(kind):
+        return pa.large_string()
+    if pa.types.is_time(kind) or pa.types.is_duration(kind):
+        return pa.large_string()
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_exact(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _exact(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_exact(kind.value_type))
+    return kind
