@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .cache/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: install demo test lint chaos kafka bench bench-quick
+.PHONY: install demo test lint chaos fuzz kafka bench bench-quick
 
 install: $(UV)
 	@test -x $(BIN)/python || $(UV) venv --quiet $(if $(PYTHON),--python $(PYTHON)) .venv
@@ -21,6 +21,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+fuzz: install
+	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS)
 
 kafka: install
 	$(BIN)/python -m deploy.local.broker

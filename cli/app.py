@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from beliefwax.cli import query, rules, run, simulate
+from beliefwax.cli import export, query, rules, run, simulate
 
 app = typer.Typer(
     help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
@@ -39,6 +39,7 @@ for command in (
     query.sql,
     query.analyze,
     query.status,
+    export.export_dead_letters,
     rules.rules,
 ):
     app.command()(command)

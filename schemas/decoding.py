@@ -36,7 +36,7 @@ class Decoder(Generic[E]):
 
     def one(self, value: bytes) -> E:
         """Raises `InvalidEvent`."""
-        value = _unframed(value)
+        value = unframed(value)
         _screen(value)
         try:
             return self._strict(value)
@@ -77,7 +77,7 @@ class Decoder(Generic[E]):
             raise InvalidEvent(_field_first(str(error))) from None
 
 
-def _unframed(value: bytes) -> bytes:
+def unframed(value: bytes) -> bytes:
     if not value.startswith(b"\0") or len(value) <= FRAME_BYTES:
         return value
     payload = value[FRAME_BYTES:]

@@ -7,6 +7,7 @@ cannot read it leaves alone, so that the second try fails with the field's name.
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -34,7 +35,7 @@ def normaliser(event: type) -> Mend:
 
 
 def bare(kind: inspect.Type) -> inspect.Type:
-    """Without its description, and without the option of null."""
+    """Without its description, and of several options the first that is not null."""
     match kind:
         case inspect.Metadata(type=inner):
             return bare(inner)
@@ -70,7 +71,12 @@ def is_shallow(text: bytes) -> bool:
 
 
 def _mender(kind: inspect.Type, path: str) -> Mend:
-    match kind := bare(kind):
+    match kind:
+        case inspect.Metadata(type=inner):
+            return _mender(inner, path)
+        case inspect.UnionType(types=types):
+            menders = [_mender(t, path) for t in types if not isinstance(t, inspect.NoneType)]
+            return menders[0] if len(menders) == 1 else _either(menders)
         case inspect.StructType():
             return _object(kind, path)
         case inspect.VarTupleType(item_type=item) | inspect.ListType(item_type=item):
@@ -88,6 +94,17 @@ def _mender(kind: inspect.Type, path: str) -> Mend:
         case inspect.DateTimeType():
             return lambda value: read_time(path, value) if isinstance(value, str) else value
     return lambda value: value
+
+
+def _either(menders: list[Mend]) -> Mend:
+    def mend(value: Any) -> Any:
+        for mender in menders:
+            with suppress(InvalidEvent):
+                if (mended := mender(value)) is not value:
+                    return mended
+        return value
+
+    return mend
 
 
 def _object(kind: inspect.StructType, path: str) -> Mend:

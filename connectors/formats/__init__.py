@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from beliefwax.connectors.formats.chunks import Chunk, Ending, Parser, Place, mention
+from beliefwax.connectors.formats.columns import mention_near_misses
 from beliefwax.connectors.formats.content import BLOCK_BYTES, Content
 from beliefwax.connectors.formats.delimited import Delimited
 from beliefwax.connectors.formats.json_text import JsonLines, JsonValues
@@ -17,7 +18,7 @@ _COMPRESSED = (".gz", ".zst", ".zstd")
 SUFFIXES = (*_LINES, ".json", *_TABLES, ".parquet")
 
 _BOM = b"\xef\xbb\xbf"
-_WIDE_TEXT = re.compile(rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff|\0?([ -~]\0){4}")
+_WIDE_TEXT = re.compile(rb"\xff\xfe.\0|(\0\0)?\xfe\xff\0|\0?([ -~]\0){4}", re.DOTALL)
 _TELLING = re.compile(rb"\s*+([^\r\n]++(\n|\r.)|[\[{].*\})", re.DOTALL)
 
 
@@ -75,6 +76,8 @@ class FileRecords:
             block, self._head = self._head, b""
             self._parser = _parser_for(self._place, block)
         chunk = self._parser.feed(block)._replace(bytes_left=self.content.bytes_left)
+        if chunk.values and chunk.lines[0] == 1:  # never a table, whose header comes first
+            mention_near_misses(self._place, chunk.values[0])
         if at_end:
             self._rest = iter([self._parser.finish(self._ending())])
         elif self._parser.runaway and not self.content.is_plain:

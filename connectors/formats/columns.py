@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import inspect
 
 from beliefwax.connectors.formats.cells import NO_VALUE, Ambiguous, Read, decimal_mark, reader_of
@@ -15,7 +16,8 @@ from beliefwax.schemas.normalise import bare, plain, to_json
 
 _SEPARATOR = re.compile(r"[\W_]+")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
-_LONGEST_NAME = 200
+_LONGEST_NAME = 120
+_MOST_COLUMNS = 2000
 
 
 class _Field(NamedTuple):
@@ -41,7 +43,7 @@ class Columns:
         self._fields = matches[self.stream]
         self.fit = _fit(self.stream, self._fields)
         self.is_complete = self.fit[0]
-        self._lists = [
+        self._required_lists = [
             field.encode_name
             for field in _event(self.stream).fields
             if field.required and isinstance(bare(field.type), inspect.CollectionType)
@@ -82,7 +84,7 @@ class Columns:
             if type(cell) is not str:
                 value = plain(cell)
             elif not cell:
-                continue
+                value = [] if not parents and name in self._required_lists else None
             else:
                 try:
                     value = read(cell, None if "," in cell else self._mark)
@@ -99,8 +101,6 @@ class Columns:
                 for parent in parents:
                     holder = holder.setdefault(parent, {})
                 holder[name] = value
-        for name in self._lists:
-            record.setdefault(name, [])
         return to_json(record), reason
 
     def _by_neighbours(self, cell: str, read: Read, row: Sequence[Any]) -> tuple[Any, str | None]:
@@ -122,6 +122,18 @@ class Columns:
         )
 
 
+def mention_near_misses(place: Place, record: bytes) -> None:
+    """JSON's names must be exact, and an optional field spelt otherwise would vanish unseen."""
+    try:
+        names = list(msgspec.json.decode(record, type=dict[str, msgspec.Raw]))
+    except (ValueError, RecursionError):
+        return
+    for field in _fields(place.stream, names) if place.stream else ():
+        if names[field.column] != (*field.parents, field.name)[0]:
+            meant = " in ".join(f"`{name}`" for name in reversed((*field.parents, field.name)))
+            place.say(f"{place}: `{names[field.column]}` is not read; did you mean {meant}?")
+
+
 @cache
 def _event(stream: str) -> inspect.StructType:
     kind = inspect.type_info(STREAMS[stream])
@@ -140,8 +152,8 @@ def _fit(stream: str, fields: list[_Field]) -> tuple[bool, int]:
 
 
 def _fields(stream: str, names: Sequence[str]) -> Iterator[_Field]:
-    for column, name in enumerate(names):
-        for path, kind in _paths(_event(stream), name) if len(name) <= _LONGEST_NAME else ():
+    for column, name in enumerate(names[:_MOST_COLUMNS]):
+        for path, kind in _paths(_event(stream), name) if 0 < len(name) <= _LONGEST_NAME else ():
             yield _Field(column, path[:-1], path[-1], kind, reader_of(kind, path))
 
 
@@ -152,10 +164,12 @@ def _paths(kind: inspect.Type, name: str) -> list[tuple[tuple[str, ...], inspect
         return [((), kind)]
     if isinstance(kind, inspect.StructType):
         fields = {_folded(field.encode_name): field for field in kind.fields}
-        cuts = [(name, ""), *((name[: m.start()], name[m.end() :]) for m in _cuts(name))]
-        for head, rest in cuts:
-            if (field := fields.get(_folded(head))) and (found := _paths(field.type, rest)):
-                return [((field.encode_name, *path), inner) for path, inner in found]
+        for head, separator, rest in _partitions(name):
+            if field := fields.get(_folded(head)):
+                if separator == "." and isinstance(inner := bare(field.type), inspect.AnyType):
+                    return [((field.encode_name, *rest.split(".")), inner)]
+                if found := _paths(field.type, rest):
+                    return [((field.encode_name, *path), inner) for path, inner in found]
     elif isinstance(kind, inspect.DictType):
         inner = bare(kind.value_type)
         if isinstance(inner, inspect.AnyType):
@@ -168,8 +182,10 @@ def _paths(kind: inspect.Type, name: str) -> list[tuple[tuple[str, ...], inspect
     return []
 
 
-def _cuts(name: str) -> list[re.Match[str]]:
-    return [*_SEPARATOR.finditer(name), *_WORD_START.finditer(name)]
+def _partitions(name: str) -> Iterator[tuple[str, str, str]]:
+    yield name, "", ""
+    for cut in (*_SEPARATOR.finditer(name), *_WORD_START.finditer(name)):
+        yield name[: cut.start()], cut[0], name[cut.end() :]
 
 
 def _folded(name: str) -> str:

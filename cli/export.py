@@ -1,0 +1,90 @@
+"""The `export-dead-letters` command."""
+
+import logging
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from beliefwax.cli.options import (
+    DEFAULT_STORE,
+    KafkaConfigOption,
+    StoreOption,
+    kafka_setting,
+    kafka_settings,
+)
+from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
+
+if TYPE_CHECKING:
+    from beliefwax.connectors.kafka.framing import Registry
+
+log = logging.getLogger(__name__)
+
+_REGISTRY_PATIENCE = 15.0
+
+
+def export_dead_letters(
+    folder: Annotated[Path, typer.Argument(help="Gets STREAM.jsonl for each.", metavar="DIR")],
+    store: StoreOption = DEFAULT_STORE,
+    stream: Annotated[list[str] | None, typer.Option(help="Just this.", metavar="NAME")] = None,
+    schema_registry: Annotated[
+        str | None, kafka_setting("--schema-registry", "To write Avro records as JSON.", "URL")
+    ] = None,
+    kafka_config: KafkaConfigOption = None,
+) -> None:
+    """Write the refused records to files, one per line, to be mended and run again.
+
+    Example: beliefwax export-dead-letters mend && $EDITOR mend/* && beliefwax run mend
+    """
+    from beliefwax.analytics import Store
+    from beliefwax.connectors.durable import replacing
+    from beliefwax.connectors.kafka.framing import Registry, with_registry
+    from beliefwax.schemas.decoding import OVERSIZED
+
+    _, settings = with_registry(kafka_settings("", "", kafka_config), schema_registry)
+    registry = Registry(settings) if settings else None
+    letters = Store(store).query("dead-letters", stream=stream)
+    if cut := letters["reason"].eq(OVERSIZED).sum():
+        log.warning("Of %s oversized records, the store has only the first 64 KiB.", f"{cut:,}")
+    by_file = {
+        folder / f"{name}.jsonl": own["record"].to_list()
+        for (name,), own in letters.group_by("stream", maintain_order=True)
+    }
+    for path in filter(Path.exists, by_file):
+        raise BeliefwaxError(f"{path} exists, and may hold your mending; give another folder")
+    lines = {path: _lines(records, registry) for path, records in by_file.items()}
+    for path, own_lines in lines.items():
+        if left_out := len(by_file[path]) - len(own_lines):
+            log.warning(
+                "%s: %s records that are empty or not text are left out; Avro needs "
+                "--schema-registry, and `beliefwax query dead-letters` has their bytes",
+                path,
+                f"{left_out:,}",
+            )
+        with replacing(path) as scratch:
+            scratch.write_bytes(b"".join(own_lines))
+        log.info("Wrote %s records to %s", f"{len(own_lines):,}", path)
+    if lines:
+        log.info("Mend them, then: beliefwax run %s --store %s", folder, store)
+    else:
+        log.info("%s has no dead letters to export.", store)
+
+
+def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:
+    from beliefwax.schemas.decoding import unframed
+
+    deadline = time.monotonic() + _REGISTRY_PATIENCE
+    while registry and not registry.knows(records):
+        if time.monotonic() > deadline:
+            raise BeliefwaxError("the schema registry does not answer; check --schema-registry")
+        time.sleep(0.1)
+    lines = []
+    for record in records:
+        try:
+            text = unframed(registry.as_json(record) if registry else record)
+        except InvalidEvent:
+            continue
+        if text.strip():  # in JSON, a line break is only ever white space
+            lines.append(text.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+    return lines

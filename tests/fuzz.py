@@ -1,0 +1,165 @@
+"""Feeds damaged events to every model, and damaged files to every format: `make fuzz`.
+
+A crash is any exception but a refusal. Usage: python -m tests.fuzz [SECONDS]
+"""
+
+import copy
+import csv
+import gzip
+import io
+import json
+import logging
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from beliefwax.connectors.formats import content, read_chunks
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.errors import BeliefwaxError
+from tests.support import Operator, beliefwax, encode
+
+EDGES = [
+    *(0, -1, 2**53 + 1, 2**63, -(2**63) - 1, 10**400, 1e308, -1e308, 5e-324, 1_780_000_000),
+    *("", " ", "\0", "\ud800", "İ", "²", "٣", "1e999", "1,234", "0,5", "NaN", "true", "9" * 5000),
+    *("03/04/2026", "0001-01-01T00:00+23:59", "9999-12-31T23:59:59-23:59", "4 Mar 2026 1:00 PM"),
+]
+SNIPPETS = [*(bytes([code]) for code in b'"\\,;\t\r\n\0\xff[]{}'), b"\xef\xbb\xbf", b"[" * 70]
+FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "jsonl.gz", "csv.zst")
+
+done = Counter()
+values = st.recursive(
+    st.sampled_from(EDGES) | st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=5,
+)
+streams = st.sampled_from(list(STREAMS))
+
+
+@cache
+def samples():
+    with tempfile.TemporaryDirectory() as folder:
+        beliefwax("simulate", folder, "--events", 3000)
+        texts = {stream: Path(folder, f"{stream}.jsonl").read_text() for stream in STREAMS}
+    return {stream: list(map(json.loads, text.splitlines())) for stream, text in texts.items()}
+
+
+def some_events(draw, stream):
+    """A run of neighbours, so that later ones meet the state that earlier ones made."""
+    start = draw(st.integers(0, len(samples()[stream]) - 1))
+    return copy.deepcopy(samples()[stream][start : start + draw(st.integers(1, 12))])
+
+
+def slots(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from slots(value[key])
+
+
+def damage_fields(draw, stream, events):
+    for _ in range(draw(st.integers(0, 4))):
+        event = draw(st.sampled_from(events))
+        fields = [(event, name) for name in STREAMS[stream].__struct_encode_fields__]
+        holder, key = draw(st.sampled_from([*slots(event), *fields]))
+        others = [copy.deepcopy(other[at]) for other, at in slots(draw(st.sampled_from(events)))]
+        holder[key] = copy.deepcopy(draw(values | st.sampled_from(others)))
+
+
+def damage_bytes(draw, data):
+    for _ in range(draw(st.integers(0, 3))):
+        at, removed = draw(st.integers(0, len(data))), draw(st.sampled_from([0, 1, 5, len(data)]))
+        put = draw(st.sampled_from(SNIPPETS) | st.binary(max_size=3))
+        data = data[:at] + put + data[at + removed :]
+    return data
+
+
+def as_file(events, form):
+    """Events in a format named by its suffixes."""
+    form, _, codec = form.partition(".")
+    if codec:
+        data = as_file(events, form)
+        return gzip.compress(data, mtime=0) if codec == "gz" else pa.compress(data, "zstd", True)
+    if form == "jsonl":
+        return b"".join(encode(event) + b"\n" for event in events)
+    if form == "json":
+        return json.dumps(events, indent=1).encode()
+    names = list(dict.fromkeys(name for event in events for name in event))
+    rows = [[as_cell(event.get(name)) for name in names] for event in events]
+    if form == "parquet":
+        columns = []
+        for index, name in enumerate(names):
+            try:
+                column = pa.array([event.get(name) for event in events])
+                pq.write_table(pa.table([column], [name]), io.BytesIO())
+            except (pa.ArrowException, OverflowError, UnicodeError):  # no one type fits
+                column = pa.array([row[index] for row in rows])
+            columns.append(column)
+        pq.write_table(pa.table(columns, names), file := io.BytesIO())
+        return file.getvalue()
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t" if form == "tsv" else ",").writerows([names, *rows])
+    return text.getvalue().encode()
+
+
+def as_cell(value):
+    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    return text.encode(errors="replace").decode()
+
+
+def apply(stream, records):
+    operator = Operator(shards=1).feed(stream, records).restart().feed(stream, records)
+    outcomes = operator.outcomes
+    del outcomes["warning"]
+    assert outcomes.total() == 2 * len(records), outcomes
+    done["records"] += len(records)
+
+
+@given(streams, st.data())
+def fuzz_records(stream, data):
+    events = some_events(data.draw, stream)
+    damage_fields(data.draw, stream, events)
+    records = list(map(encode, events))
+    apply(stream, [*records, damage_bytes(data.draw, data.draw(st.sampled_from(records)))])
+
+
+@given(streams, st.sampled_from(FORMATS), st.data())
+def fuzz_files(stream, form, data):
+    events = some_events(data.draw, stream)
+    damage_fields(data.draw, stream, events)
+    with tempfile.TemporaryDirectory() as folder, suppress(BeliefwaxError):
+        path = Path(folder, f"events.{form}")
+        path.write_bytes(damage_bytes(data.draw, as_file(events, form)))
+        done["files"] += 1
+        records = [value for chunk in read_chunks(path, stream) for value in chunk.values]
+        with patch.object(content, "BLOCK_BYTES", data.draw(st.integers(7, 300))):
+            again = [value for chunk in read_chunks(path, stream) for value in chunk.values]
+        assert again == records, "the records depend on where the blocks end"
+        if records:
+            apply(stream, records)
+
+
+def main(seconds):
+    logging.disable()
+    samples()
+    deadline = time.monotonic() + seconds
+    patient = settings(max_examples=200, deadline=None, database=None)
+    patient = settings(patient, suppress_health_check=list(HealthCheck), print_blob=True)
+    targets = [patient(target) for target in (fuzz_records, fuzz_files)]
+    while time.monotonic() < deadline:
+        for target in targets:
+            target()
+    print(f"No crash in {seconds:g} s: {done['records']:,} records, {done['files']:,} files.")
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]) if sys.argv[1:] else 600)
