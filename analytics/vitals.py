@@ -90,7 +90,7 @@ def health(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     return query.matching(health_at(ledgers, query, _moment(ledgers, query)))
 
 
-def staleness_at(ledgers: Ledgers, query: Query, at: datetime) -> pl.LazyFrame:
+def _staleness_at(ledgers: Ledgers, query: Query, at: datetime) -> pl.LazyFrame:
     """`freshness` without the values in force."""
     rules = ledgers.rules.query
     age, threshold = pl.col("age_seconds"), pl.col("threshold_seconds")
@@ -131,7 +131,7 @@ def freshness(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     unsafe = pl.when(pl.col("staleness") == "hard").then("nominal")
     fallback = unsafe.map_elements(lambda nominal: _scaled(nominal, share), pl.String)
     rows = (
-        staleness_at(ledgers, query, at)
+        _staleness_at(ledgers, query, at)
         .join(pl.concat([sent, scores], how="diagonal"), on=("agent", "domain"))
         .select(
             *("agent", "domain", "age_seconds", "staleness"),
@@ -142,6 +142,26 @@ def freshness(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     if domains := query.where.get("domain"):
         rows = rows.filter(pl.col("domain").is_in([name.upper() for name in domains]))
     return rows.sort("agent", "domain")
+
+
+def troubles_at(ledgers: Ledgers, at: datetime) -> pl.LazyFrame:
+    """The rows of `freshness` and `health` that call for an alert."""
+    domains = _staleness_at(ledgers, Query(), at).select(
+        "agent", kind=pl.lit("domain"), name="domain", state="staleness", last_heard="refreshed"
+    )
+    modules = health_at(ledgers, Query(), at).select(
+        "agent",
+        "score",
+        kind=pl.lit("module"),
+        name="module",
+        state="status",
+        last_heard="last_heartbeat",
+    )
+    return (
+        pl.concat([domains, modules], how="diagonal")
+        .filter(pl.col("state").is_in(["hard", "ALERT", "DEGRADED"]))
+        .sort("agent", "kind", "name")
+    )
 
 
 def _scaled(nominal: str, share: float) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from beliefwax.cli import export, query, rules, run, simulate
+from beliefwax.cli import export, query, rules, run, schema, simulate
 
 app = typer.Typer(
     help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
@@ -41,5 +41,6 @@ for command in (
     query.status,
     export.export_dead_letters,
     rules.rules,
+    schema.schema,
 ):
     app.command()(command)

@@ -92,7 +92,13 @@ class _Run:
         return plan.run
 
     def _chores(self) -> list[Chore]:
-        return [Pump(self._folder, self._settings.inbox, self._settings.files)]
+        settings, subscription = self._settings, self._settings.subscription
+        chores: list[Chore] = [Pump(self._folder, settings.inbox, settings.files)]
+        if settings.follow or (subscription is not None and not subscription.until_caught_up):
+            from beliefwax.flows.alerts import Alerts
+
+            chores.append(Alerts(self._folder, from_files=settings.follow))
+        return chores
 
     def _prepare(self, settings: RunSettings) -> Plan:
         if stopping.requested():
