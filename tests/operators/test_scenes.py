@@ -1,0 +1,61 @@
+import pytest
+
+from tests.model_cases import reasons, scene, state
+from tests.support import Operator
+
+
+def crowded():
+    steps = [f"enter p{n}; put coin c{n}" for n in range(256)]
+    return Operator().feed("scenes", scene(";".join(steps)))
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [
+        ("enter A", "actor: `A` is in the room already"),
+        ("leave B", "actor: `B` is not in the room"),
+        ("leave Z", "actor: `Z` is not in the room"),
+        ("put pen bag B", "so cannot put"),
+        ("move pen box bag", "item: `pen` is not in `box`"),
+        ("move key bag box", "item: `key` is not in `bag`"),
+        ("move key", "from: missing"),
+        ("put " + "x" * 513 + " box", "item: expected `str` of length <= 512"),
+    ],
+)
+def test_an_impossible_event_says_why_and_changes_nothing(step, reason):
+    operator = Operator().feed("scenes", scene("enter A; enter B; put key box; leave B"))
+    before = state(operator)
+    (found,) = reasons(operator.feed("scenes", scene(step)))
+    assert reason in found
+    assert state(operator) == before
+
+
+@pytest.mark.parametrize("step", ["put key box", "remove bag", "move key box box"])
+def test_an_event_that_changes_nothing_is_ignored(step):
+    operator = Operator().feed("scenes", scene(f"put key box; {step}"))
+    assert (operator.outcomes["applied"], operator.outcomes["ignored"]) == (1, 1)
+
+
+def test_a_repeated_event_is_a_duplicate():
+    assert Operator().feed("scenes", scene("enter A") * 2).outcomes["duplicates"] == 1
+
+
+def test_closed_rooms_leave_nothing_behind():
+    script = "enter A; put key box; leave A; close"
+    operator = Operator().feed("scenes", [e for n in range(50) for e in scene(script, f"r{n}")])
+    assert operator.outcomes["applied"] == 200
+    assert set(state(operator)) == {b"\x80"}  # an empty map
+
+
+def test_a_full_room_refuses_more_and_writes_a_row_per_container_at_most():
+    operator = crowded()
+    before, rows = state(operator), len(operator.rows["scene_updates"])
+    operator.feed("scenes", scene("enter late; put coin extra; move coin c0 extra"))
+    assert [reason.partition("limit of ")[2] for reason in reasons(operator)] == [
+        "256 people",
+        "256 containers",
+        "256 containers",
+    ]
+    assert state(operator) == before
+    operator.restart().feed("scenes", scene("leave p7; put pen c3; enter p7"))
+    assert len(operator.rows["scene_updates"]) - rows == 256 + 1 + 256
