@@ -1,11 +1,14 @@
 """Every named result, in one list."""
 
-from beliefwax.analytics import memory, places, quality, queen, scenes, vitals
+from beliefwax.analytics import memory, places, quality, queen, scenes, shares, shifts, vitals
 from beliefwax.analytics.ledgers import Ledgers, Reduction
 from beliefwax.analytics.query import Result
+from beliefwax.schemas.vitals import DOMAINS
 
 _EVERY = (
     *places.RESULTS,
+    *shares.RESULTS,
+    *shifts.RESULTS,
     *queen.RESULTS,
     *scenes.RESULTS,
     *memory.RESULTS,
@@ -14,6 +17,13 @@ _EVERY = (
 )
 
 RESULTS: dict[str, Result] = {result.name: result for result in _EVERY}
+
+JSON_COLUMNS = {
+    "memories": ("attributes",),
+    "freshness": ("value",),
+    "self": tuple(domain.lower() for domain in DOMAINS.values()),
+}
+"""Free-form values, which a frame holds as JSON text and JSON Lines can hold as they are."""
 
 
 def reductions(ledgers: Ledgers) -> list[Reduction]:

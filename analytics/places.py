@@ -1,9 +1,23 @@
 """Beliefs about places, and what they add up to."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers, Reduction, last_by
+from beliefwax.analytics.opinion import (
+    initial,
+    overall,
+    place_or_group,
+    spread,
+    with_members,
+    with_whole_groups,
+)
 from beliefwax.analytics.query import Query, Result
+from beliefwax.analytics.trends import trend
+from beliefwax.schemas.errors import BeliefwaxError
+
+AS_OF = ("as_of", "as_of_tick")
 
 
 def latest_beliefs(ledgers: Ledgers) -> Reduction:
@@ -13,39 +27,88 @@ def latest_beliefs(ledgers: Ledgers) -> Reduction:
     )
 
 
+def names(ledgers: Ledgers) -> pl.LazyFrame:
+    """Every agent, place, group and dimension, for the filters."""
+    rules = ledgers.rules
+    known = [
+        ledgers.present(latest_beliefs(ledgers)).select("agent", "place"),
+        pl.LazyFrame({"place": [*rules.query.groups, *rules.places.initial]}, {"place": pl.String}),
+        pl.LazyFrame({"dimension": [*rules.places.dimensions, "overall"]}),
+    ]
+    return pl.concat(known, how="diagonal")
+
+
+def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    """The updates up to the moment asked for. A place that is asked for brings its whole group."""
+    query = with_whole_groups(query, ledgers.rules)
+    return query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
+
+
+def _held(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    return query.matching(query.reduced(ledgers, latest_beliefs(ledgers)), "agent", "place")
+
+
 def beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    rows = query.matching(query.reduced(ledgers, latest_beliefs(ledgers)))
-    return rows.drop("seq").sort("agent", "place")
+    query = with_members(query, ledgers.rules)
+    return _held(ledgers, query).drop("seq").sort("agent", "place")
 
 
 def places(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     rules = ledgers.rules
-    overall = pl.sum_horizontal(pl.col(name) * w for name, w in rules.query.overall.items())
-    scores = (
-        query.reduced(ledgers, latest_beliefs(ledgers))
-        .with_columns(overall=overall)
-        .unpivot(
-            [*rules.places.dimensions, "overall"],
-            index="place",
-            variable_name="dimension",
-            value_name="score",
+    if query.every is not None and query.by != ("tick",):
+        raise BeliefwaxError("--every spaces the rows of a trend over ticks; add --by tick")
+    if query.by:
+        return trend(history(ledgers, query), rules, query)
+    if query.since or query.until:
+        raise BeliefwaxError(
+            "--since and --until bound a trend; add --by day or --by tick, or use --as-of"
         )
-    )
-    score = pl.col("score")
+    held = _held(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
+    return spread(held, "place", rules, query).sort("place", "dimension")
+
+
+def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    dimension = pl.col("dimension")
+
+    def of(column: str, name: str = "overall") -> pl.Expr:
+        return pl.col(column).filter(dimension == name).first()
+
     return (
-        query.matching(scores)
-        .group_by("place", "dimension")
+        places(ledgers, query)
+        .group_by("place")
         .agg(
-            agents=pl.len(),
-            mean=score.mean(),
-            std=score.std(ddof=0),
-            p10=score.quantile(0.1, "linear"),
-            median=score.median(),
-            p90=score.quantile(0.9, "linear"),
-            share_negative=(score < 0).mean(),
-            polarisation=(1 - score.mean().abs() / score.abs().mean()).fill_nan(0),
+            *(
+                of("mean", name).alias(name)
+                for name in ("overall", *ledgers.rules.places.dimensions)
+            ),
+            *map(of, ("agents", "consensus", "polarisation")),
         )
-        .sort("place", "dimension")
+        .sort("overall", "place", descending=[True, False])
+        .select(pl.int_range(1, pl.len() + 1).alias("rank"), pl.all())
+    )
+
+
+def best(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    rules = ledgers.rules
+    query = with_members(query, rules)
+    choices = _held(ledgers, query).with_columns(order="place")
+    if offered := query.where.get("place"):
+        # A place that the agent has never met is still on offer, at its initial scores.
+        anywhere = {column: values for column, values in query.where.items() if column != "place"}
+        agents = _held(ledgers, replace(query, where=anywhere)).select("agent").unique()
+        choices = (
+            agents.join(pl.LazyFrame({"place": offered}).with_row_index("order"), how="cross")
+            .join(choices.drop("order"), on=("agent", "place"), how="left")
+            .with_columns(
+                pl.col("episodes").fill_null(0),
+                *(pl.col(name).fill_null(initial(rules, name)) for name in rules.places.dimensions),
+            )
+        )
+    return (
+        choices.with_columns(overall(rules))
+        .sort("agent", -pl.col("overall"), "order")
+        .unique("agent", keep="first", maintain_order=True)
+        .select("agent", "place", "overall", *rules.places.dimensions, "episodes")
     )
 
 
@@ -55,13 +118,33 @@ RESULTS = (
         "One row per agent and place: its scores, and the episodes behind them.",
         beliefs,
         ("agent", "place"),
-        ("as_of", "as_of_tick"),
+        AS_OF,
+        names,
     ),
     Result(
         "places",
-        "One row per place and dimension: how opinion about it is spread.",
+        "One row per place (or group) and dimension: how opinion about it is spread. "
+        "With `--by tick` or `--by day`, over time.",
         places,
-        ("place", "dimension"),
-        ("as_of", "as_of_tick"),
+        ("place", "dimension", "agent"),
+        ("by", "every", "since", "until", *AS_OF),
+        names,
+    ),
+    Result(
+        "ranking",
+        "One row per place (or group), the best first: its mean scores, and how far agents agree.",
+        ranking,
+        ("place", "agent"),
+        AS_OF,
+        names,
+    ),
+    Result(
+        "best",
+        "One row per agent: the place that it rates highest, among those given with `--place` "
+        "or else those that it knows.",
+        best,
+        ("agent", "place"),
+        AS_OF,
+        names,
     ),
 )

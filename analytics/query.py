@@ -1,6 +1,6 @@
 """What a named result is, and what may be asked of one."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
@@ -52,16 +52,11 @@ class Query:
         rows = ledgers.scan(ledger)
         for unit, limit in (("time", self.as_of), ("tick", self.as_of_tick)):
             if limit is not None:
-                seen = pl.col(f"seen_{unit}")
-                own = self.matching(rows, *rows.collect_schema().names())
-                if untimed := own.select(seen.null_count()).collect().item():
-                    other = "--as-of-tick" if unit == "time" else "--as-of"
-                    raise BeliefwaxError(
-                        f"{untimed:,} rows of {ledger} have no {unit}, so they cannot be placed "
-                        f"before or after it; give events a `{unit}`"
-                        + (f", or try {other}" if "seen_tick" in rows.collect_schema() else "")
-                    )
-                rows = rows.filter(seen <= limit)
+                columns = rows.collect_schema().names()
+                other = "--as-of-tick" if unit == "time" else "--as-of"
+                own = self.matching(rows, *columns)
+                require_clock(own, ledger, unit, other if "seen_tick" in columns else None)
+                rows = rows.filter(pl.col(f"seen_{unit}") <= limit)
         return rows
 
     def reduced(self, ledgers: Ledgers, reduction: Reduction) -> pl.LazyFrame:
@@ -99,6 +94,26 @@ class Result:
             as_of=_moment("as_of", given.get("as_of"), time.max),
             as_of_tick=given.get("as_of_tick"),
             every=given.get("every"),
+        )
+
+
+def misspelt(result: Result, ledgers: Ledgers, query: Query, answer: pl.DataFrame) -> Iterator[str]:
+    """A message with the nearest names for each filter that names nothing in the store."""
+    for column, values in query.where.items():
+        if column in answer and answer[column].n_unique() >= len(values):
+            continue
+        rows = result.names(ledgers) if result.names else result.job(ledgers, Query())
+        if column in rows.collect_schema():
+            known = rows.select(pl.col(column).drop_nulls().unique().sort()).collect()[column]
+            yield from (str(unknown(column, name, known)) for name in values if name not in known)
+
+
+def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None) -> None:
+    """Refuse rows that have no `time`, or no `tick`: leaving them out would give wrong answers."""
+    if untimed := rows.select(pl.col(f"seen_{unit}").null_count()).collect().item():
+        raise BeliefwaxError(
+            f"{untimed:,} rows of {ledger} have no {unit}, so they cannot be put in order by it; "
+            f"give events a `{unit}`" + (f", or try {instead}" if instead else "")
         )
 
 

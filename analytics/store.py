@@ -1,5 +1,6 @@
 """The way into a store, for Python and the command line alike."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,16 @@ from typing import Any
 import polars as pl
 
 from beliefwax.analytics.catalog import RESULTS
+from beliefwax.analytics.diff import compare
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.analytics.query import Query, unknown
+from beliefwax.analytics.query import Query, misspelt, unknown
+from beliefwax.analytics.shares import EXPLAIN
 from beliefwax.connectors.durable import replacing
 from beliefwax.connectors.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Table, read_table, rules_from
+
+log = logging.getLogger(__name__)
 
 
 class Store:
@@ -27,14 +32,20 @@ class Store:
         self._query_rules = {} if rules is None else read_table(Path(rules)).get("query", {})
 
     def query(self, name: str, **options: Any) -> pl.DataFrame:
-        """A named result. Options are the command line's: `agent="a"`, `as_of_tick=100`."""
+        """A named result. Options are the command line's: `agent="a"`, `as_of_tick=100`.
+
+        A filter that names nothing in the store logs a warning with the nearest names.
+        """
         result = RESULTS.get(name.lower().replace("_", "-"))
         if result is None:
             raise unknown("result", name, RESULTS)
-        weights = {key: options.get(key) for key in ("alpha", "beta")}
         query = result.ask(options)
-        with open_ledgers(self, {key: w for key, w in weights.items() if w is not None}) as ledgers:
-            return result.job(ledgers, query).collect()
+        weights = {key: options[key] for key in ("alpha", "beta") if options.get(key) is not None}
+        with open_ledgers(self, weights) as ledgers:
+            answer = result.job(ledgers, query).collect()
+            for message in misspelt(result, ledgers, query, answer):
+                log.warning("%s", message)
+        return answer
 
     def beliefs(self, **options: Any) -> pl.DataFrame:
         return self.query("beliefs", **options)
@@ -42,15 +53,63 @@ class Store:
     def places(self, **options: Any) -> pl.DataFrame:
         return self.query("places", **options)
 
+    def ranking(self, **options: Any) -> pl.DataFrame:
+        return self.query("ranking", **options)
+
     def team_yield(self, **options: Any) -> pl.DataFrame:
         """The result `yield`, whose name Python keeps for itself."""
         return self.query("yield", **options)
+
+    def epistemics(self, **options: Any) -> pl.DataFrame:
+        return self.query("epistemics", **options)
+
+    def transitions(self, **options: Any) -> pl.DataFrame:
+        return self.query("transitions", **options)
+
+    def memories(self, **options: Any) -> pl.DataFrame:
+        return self.query("memories", **options)
+
+    def competence(self, **options: Any) -> pl.DataFrame:
+        return self.query("competence", **options)
+
+    def health(self, **options: Any) -> pl.DataFrame:
+        return self.query("health", **options)
+
+    def freshness(self, **options: Any) -> pl.DataFrame:
+        return self.query("freshness", **options)
+
+    def self(self, **options: Any) -> pl.DataFrame:
+        return self.query("self", **options)
 
     def dead_letters(self, **options: Any) -> pl.DataFrame:
         return self.query("dead-letters", **options)
 
     def status(self, **options: Any) -> pl.DataFrame:
         return self.query("status", **options)
+
+    def explain(self, agent: str | int, place: str | int, **options: Any) -> pl.DataFrame:
+        """The episodes behind a belief, the largest first. Each score's column sums to the score.
+
+        What is left of a place's initial values, if it has any, is a row with no `episode_id`.
+        Options: `by="tag"` or `by="channel"` for totals, `as_of` and `as_of_tick`.
+        """
+        query = EXPLAIN.ask(options | {"agent": str(agent), "place": str(place)})
+        with open_ledgers(self) as ledgers:
+            return EXPLAIN.job(ledgers, query).collect()
+
+    def diff(self, other: "Store", *results: str) -> pl.DataFrame:
+        """One row per number that is different in `other`; per result, the largest change first."""
+        with open_ledgers(self) as before, open_ledgers(other) as after:
+            return compare(before, after, results)
+
+    def report(self, path: Path | str | None = None) -> Path:
+        """Write one HTML page that opens offline; by default, `report.html` in the store."""
+        from beliefwax.analytics.report import Survey, write_page  # slow to import
+
+        page = self._folder.path / "report.html" if path is None else Path(path)
+        with open_ledgers(self) as ledgers:
+            write_page(Survey(ledgers), page)
+        return page
 
     def ledger(self, name: str) -> pl.DataFrame:
         """Every published row of a ledger."""
@@ -98,6 +157,7 @@ def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
             "or make one with `beliefwax run` or `beliefwax demo`"
         )
     rules = manifest.pinned_rules()
-    if changes := store._query_rules | (query_rules or {}):
-        rules = rules_from({"query": changes}, store._rules_origin, rules)
+    for changes, origin in ((store._query_rules, store._rules_origin), (query_rules, "options")):
+        if changes:
+            rules = rules_from({"query": changes}, origin, rules)
     return Ledgers(folder, manifest, rules)

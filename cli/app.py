@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from beliefwax.cli import export, query, rules, run, schema, simulate
+from beliefwax.cli import demo, diff, explain, export, query, report, rules, run, schema, simulate
 
 app = typer.Typer(
     help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
@@ -34,8 +34,12 @@ def _global_options(
 
 for command in (
     simulate.simulate,
+    demo.demo,
     run.run,
     query.query,
+    explain.explain,
+    diff.diff,
+    report.report,
     query.sql,
     query.analyze,
     query.status,

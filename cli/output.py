@@ -1,8 +1,12 @@
 """A frame in each of the output formats. Users' text stays text in all of them."""
 
+import io
 import json
 import logging
+import os
 import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
@@ -22,31 +26,66 @@ log = logging.getLogger(__name__)
 
 _TABLE_ROWS = 40
 _CELL_WIDTH = 72
+_CHUNK_ROWS = 100_000
 
 
-def write(frame: pl.DataFrame, form: Format, output: Path | None = None) -> None:
+def write(
+    frame: pl.DataFrame, form: Format, output: Path | None = None, json_columns: Sequence[str] = ()
+) -> None:
+    if form is Format.PARQUET and output is None and sys.stdout.isatty():
+        raise typer.BadParameter("Parquet is not for a terminal; add --output FILE")
+    with _opened(output) as file:
+        if form is Format.TABLE:
+            file.write(render(frame.head(_TABLE_ROWS), colour=file.isatty()).encode())
+        else:
+            file.writelines(_encoded(frame, form, json_columns))
+    if form is Format.TABLE and frame.height > _TABLE_ROWS:
+        log.info("%d of %s rows; --format csv gives all.", _TABLE_ROWS, f"{frame.height:,}")
+
+
+def write_sections(
+    sections: Iterable[tuple[str, pl.DataFrame | None]], output: Path | None
+) -> None:
+    """Several tables for a person to read, each under its title."""
+    with _opened(output) as file:
+        for index, (title, frame) in enumerate(sections):
+            table = "" if frame is None else render(frame, colour=file.isatty())
+            file.write(("\n" * bool(index) + f"{printable(title)}\n{table}").encode())
+
+
+def say(text: str) -> None:
+    with _opened(None) as file:
+        file.write(f"{text}\n".encode())
+
+
+@contextmanager
+def _opened(output: Path | None) -> Iterator[IO[bytes]]:
     if output is not None:
         with output.open("wb") as file:
-            _write(frame, form, file)
-    elif form is Format.PARQUET and sys.stdout.isatty():
-        raise typer.BadParameter("Parquet is not for a terminal; add --output FILE")
-    else:
-        sys.stdout.flush()
-        _write(frame, form, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+            yield file
+        return
+    # A reader that has had enough, such as `head`, is no error. With a buffer of its own, nothing
+    # is left for the exit to flush.
+    with suppress(BrokenPipeError), os.fdopen(os.dup(sys.stdout.fileno()), "wb") as file:
+        yield file
 
 
-def _write(frame: pl.DataFrame, form: Format, file: IO[bytes]) -> None:
+def _encoded(frame: pl.DataFrame, form: Format, json_columns: Sequence[str]) -> Iterator[bytes]:
+    """Through memory, since Polars would hide a closed pipe or a full disk in its own error."""
     if form is Format.PARQUET:
-        frame.write_parquet(file)
-    elif form is Format.JSONL:
-        _bytes_as_text(frame).write_ndjson(file)
-    elif form is Format.CSV:
-        _for_spreadsheets(_bytes_as_text(frame)).write_csv(file)
-    else:
-        file.write(render(frame.head(_TABLE_ROWS), colour=file.isatty()).encode())
-        if frame.height > _TABLE_ROWS:
-            log.info("%d of %s rows; --format csv gives all.", _TABLE_ROWS, f"{frame.height:,}")
+        frame.write_parquet(whole := io.BytesIO())
+        yield whole.getvalue()
+        return
+    for start in range(0, frame.height or 1, _CHUNK_ROWS):
+        rows = _bytes_as_text(frame.slice(start, _CHUNK_ROWS))
+        if form is Format.CSV:
+            yield _for_spreadsheets(rows).write_csv(include_header=not start).encode()
+            continue
+        lines = rows.drop(json_columns).write_ndjson().encode().splitlines()
+        for name in json_columns:
+            members = (f',"{name}":{value or "null"}}}'.encode() for value in rows[name])
+            lines = [line[:-1] + member for line, member in zip(lines, members, strict=True)]
+        yield b"\n".join([*lines, b""])
 
 
 def _bytes_as_text(frame: pl.DataFrame) -> pl.DataFrame:
@@ -101,7 +140,7 @@ def _cell(value: Any) -> str:
         case int():
             return f"{value:,}"
         case float():
-            return f"{value:,.4f}" if abs(value) < 100 else f"{value:,.1f}"
+            return f"{value:z,.4f}" if abs(value) < 100 else f"{value:,.1f}"
         case datetime():
             return f"{value:%Y-%m-%d %H:%M:%S}"
         case bytes():

@@ -1,6 +1,8 @@
 """The commands that read a store."""
 
 import logging
+from pathlib import Path
+from textwrap import fill
 from typing import Annotated, Any
 
 import typer
@@ -21,20 +23,25 @@ def _option(help: str, metavar: str) -> Any:
     return typer.Option(help=help, metavar=metavar, rich_help_panel="Grouping and time")
 
 
+AsOf = Annotated[str | None, _option("As it stood at this time, or this day's end.", "TIME")]
+AsOfTick = Annotated[int | None, _option("As it stood after this tick.", "N")]
 Filter = Annotated[list[str] | None, typer.Option(metavar="NAME", rich_help_panel="Filters")]
 
 
 def query(
-    name: Annotated[str, typer.Argument(help="beliefs, places, yield, dead-letters, ...")],
+    name: Annotated[
+        str | None, typer.Argument(help="beliefs, ranking, yield, ... With none, lists them all.")
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
     format: FormatOption = Format.TABLE,
     output: OutputOption = None,
     rules: RulesOption = None,
     by: Annotated[list[str] | None, _option("Group by these, such as day,engineer.", "A,B")] = None,
-    since: Annotated[str | None, _option("From this time on.", "TIME")] = None,
-    until: Annotated[str | None, _option("Before this time.", "TIME")] = None,
-    as_of: Annotated[str | None, _option("As it stood at this time.", "TIME")] = None,
-    as_of_tick: Annotated[int | None, _option("As it stood at this tick.", "N")] = None,
+    every: Annotated[int | None, _option("With --by tick: ticks between rows.", "N")] = None,
+    since: Annotated[str | None, _option("From this time or day on.", "TIME")] = None,
+    until: Annotated[str | None, _option("Before this time, or through this day.", "TIME")] = None,
+    as_of: AsOf = None,
+    as_of_tick: AsOfTick = None,
     alpha: Annotated[float | None, typer.Option(help="The cost of a rubber stamp.")] = None,
     beta: Annotated[float | None, typer.Option(help="The cost of a miss.")] = None,
     agent: Filter = None,
@@ -64,15 +71,37 @@ def query(
         del options[own]
 
     from beliefwax.analytics import Store
-    from beliefwax.cli.output import write
+    from beliefwax.analytics.catalog import JSON_COLUMNS, RESULTS
+    from beliefwax.cli.output import say, write
 
+    if name is None:
+        for result in RESULTS.values():
+            label = f"{result.name:18}"
+            say(fill(result.description, 100, initial_indent=label, subsequent_indent=" " * 18))
+        return
     frame = Store(store, rules=rules).query(name, **options)
-    write(frame, format, output)
+    write(frame, format, output, JSON_COLUMNS.get(name.lower(), ()))
+    if frame.height <= 1:  # the team's yield is one row, even of nothing
+        hint_if_empty(store, frame.is_empty())
     if "merge_unknown" in frame.columns and (unknown := frame["merge_unknown"].sum()):
         log.warning(
             "%s vetoes may be misses: nothing says whether their work had merged. "
             "Send `merges`, or set `merged` on each veto.",
             unknown,
+        )
+
+
+def hint_if_empty(store: Path, no_rows: bool) -> None:
+    import polars as pl
+
+    from beliefwax.analytics import Store
+
+    streams = Store(store).status().filter(pl.col("read") > 0)["stream"]
+    if streams.is_empty():
+        log.info("The store is empty so far; `beliefwax run FILE` or `run --kafka` fills it.")
+    elif no_rows:
+        log.info(
+            "No rows. The store has read %s; `beliefwax status` says more.", ", ".join(streams)
         )
 
 
@@ -99,9 +128,9 @@ def analyze(store: StoreOption = DEFAULT_STORE, rules: RulesOption = None) -> No
     Example: beliefwax analyze --store out
     """
     from beliefwax.analytics import Store
+    from beliefwax.cli.output import say
 
-    for path in Store(store, rules=rules).analyze():
-        print(path)
+    say("\n".join(map(str, Store(store, rules=rules).analyze())))
 
 
 def status(store: StoreOption = DEFAULT_STORE, format: FormatOption = Format.TABLE) -> None:
@@ -112,4 +141,7 @@ def status(store: StoreOption = DEFAULT_STORE, format: FormatOption = Format.TAB
     from beliefwax.analytics import Store
     from beliefwax.cli.output import write
 
-    write(Store(store).status(), format)
+    frame = Store(store).status()
+    write(frame, format)
+    if frame.is_empty():
+        hint_if_empty(store, no_rows=True)

@@ -1,0 +1,97 @@
+"""What the place results share: groups, the overall score, and the spread of opinion."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import polars as pl
+
+from beliefwax.analytics.query import Query
+from beliefwax.schemas.rules import Rules
+
+
+def overall(rules: Rules) -> pl.Expr:
+    """It is linear, so it serves for shares of scores as it does for scores."""
+    weighted = (pl.col(name) * weight for name, weight in rules.query.overall.items())
+    return pl.sum_horizontal(weighted).alias("overall")
+
+
+def initial(rules: Rules, dimension: str) -> pl.Expr:
+    """The score from which a belief about the row's place starts."""
+    starts = {place: of[dimension] for place, of in rules.places.initial.items() if dimension in of}
+    if not starts:
+        return pl.lit(0.0)
+    return pl.col("place").replace_strict(starts, default=0.0, return_dtype=pl.Float64)
+
+
+def place_or_group(rules: Rules) -> pl.Expr:
+    group_of = _group_of(rules)
+    return pl.col("place").replace(group_of) if group_of else pl.col("place")
+
+
+def with_members(query: Query, rules: Rules) -> Query:
+    """Spell out the groups that `--place` names. A name that is also a place's means that place."""
+    if "place" not in query.where:
+        return query
+    groups = {name: members for name, members in rules.query.groups.items() if name not in members}
+    return _with_places(query, query.where["place"], groups)
+
+
+def with_whole_groups(query: Query, rules: Rules) -> Query:
+    """Widen `--place` to every place in the groups that it names or touches."""
+    if "place" not in query.where:
+        return query
+    group_of = _group_of(rules)
+    named = (group_of.get(place, place) for place in query.where["place"])
+    return _with_places(query, named, rules.query.groups)
+
+
+def _with_places(query: Query, names: Iterable[str], groups: dict[str, tuple[str, ...]]) -> Query:
+    places = tuple(place for name in names for place in groups.get(name, (name,)))
+    return replace(query, where={**query.where, "place": places})
+
+
+def dimensions_asked(rules: Rules, query: Query) -> list[str]:
+    every = [*rules.places.dimensions, "overall"]
+    return [name for name in every if name in query.where.get("dimension", every)]
+
+
+def per_dimension(
+    rows: pl.LazyFrame, key: str, measures: Callable[[pl.Expr], pl.Expr], asked: list[str]
+) -> pl.LazyFrame:
+    """One row per value of `key` and dimension, with the fields of the struct `measures` gives."""
+    return (
+        rows.group_by(key)
+        .agg(measures(pl.col(name)).alias(name) for name in asked or ["overall"])
+        .unpivot(index=key, variable_name="dimension")
+        .filter(pl.col("dimension").is_in(asked))
+        .unnest("value")
+    )
+
+
+def spread(beliefs: pl.LazyFrame, key: str, rules: Rules, query: Query) -> pl.LazyFrame:
+    """How the agents' scores are distributed. In a group, each agent has its mean as its voice."""
+    if rules.query.groups:
+        beliefs = beliefs.group_by(key, "agent").agg(pl.col(*rules.places.dimensions).mean())
+    asked = dimensions_asked(rules, query)
+    return per_dimension(beliefs.with_columns(overall(rules)), key, _measures, asked)
+
+
+def _measures(score: pl.Expr) -> pl.Expr:
+    negative, positive = (score < 0).mean(), (score > 0).mean()
+    return pl.struct(
+        agents=pl.len().cast(pl.Int64),
+        mean=score.mean(),
+        std=score.std(ddof=0),
+        p10=score.quantile(0.1, "linear"),
+        p25=score.quantile(0.25, "linear"),
+        median=score.median(),
+        p75=score.quantile(0.75, "linear"),
+        p90=score.quantile(0.9, "linear"),
+        share_negative=negative,
+        consensus=pl.max_horizontal(negative, positive, 1 - negative - positive),
+        polarisation=(1 - score.mean().abs() / score.abs().mean()).fill_nan(0).clip(0, 1),
+    )
+
+
+def _group_of(rules: Rules) -> dict[str, str]:
+    return {place: group for group, places in rules.query.groups.items() for place in places}

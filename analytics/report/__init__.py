@@ -1,0 +1,7 @@
+"""The report: one survey of a store, the findings that it supports, and a page that shows both."""
+
+from beliefwax.analytics.report.findings import Finding, findings
+from beliefwax.analytics.report.page import write_page
+from beliefwax.analytics.report.survey import Survey
+
+__all__ = ["Finding", "Survey", "findings", "write_page"]

@@ -1,0 +1,25 @@
+"""Numbers as a report writes them."""
+
+
+def score(value: float) -> str:
+    """Scores are small, so they keep two significant digits at least."""
+    if abs(value) < 0.00005:
+        return "0"
+    return f"{value:+.3f}" if abs(value) >= 0.01 else f"{value:+.4f}"
+
+
+def counted(number: int, one: str, several: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else several or one + 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(round(seconds), "second")
+
+
+def shortened(text: str, width: int) -> str:
+    """Names often differ only at the end, so the middle goes."""
+    half = width // 2
+    return text if len(text) <= width else f"{text[:half]}…{text[1 - half :]}"
