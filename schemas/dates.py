@@ -6,6 +6,8 @@ from datetime import datetime
 
 from beliefwax.schemas.errors import InvalidEvent
 
+EXPECTED = "expected ISO 8601, such as 2026-03-04T12:00:00Z (epoch numbers go in ms)"
+
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_OF = {
     spelling: number
@@ -18,7 +20,8 @@ _MOMENT = re.compile(
     r" ?(?:z|utc|gmt)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)?)?(?: utc| \([a-z ]+\))?",
     re.ASCII,
 )
-_DATE = re.compile(r"(\w+?)(?:st|nd|rd|th)?([-/., ]+)(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)", re.ASCII)
+_PART = rf"(\d{{1,4}}|{'|'.join(_MONTH_OF)})(?:st|nd|rd|th)?"
+_DATE = re.compile(rf"{_PART}([-/., ]+){_PART}[-/., ]+(\d{{1,4}})", re.ASCII)
 _LONGEST = 80
 
 
@@ -28,17 +31,14 @@ def read_time(field: str, text: str) -> datetime:
     with suppress(ValueError):
         if not text.isdigit() or len(text) == 8:  # Python would read some epoch counts as dates
             return datetime.fromisoformat(text)
-    with suppress(ValueError):
-        if (moment := _MOMENT.fullmatch(text.lower())) and (day := _day(field, moment["date"])):
-            hour = int(moment["hour"] or 0)
-            if moment["half"] and hour <= 12:
-                hour = hour % 12 + 12 * (moment["half"] == "pm")
-            clock = f"{hour:02}{moment['rest'] or ':00'}{moment['offset'] or ''}"
+    if (moment := _MOMENT.fullmatch(text.lower())) and (day := _day(field, moment["date"])):
+        hour = int(moment["hour"] or 0)
+        if moment["half"] and hour <= 12:
+            hour = hour % 12 + 12 * (moment["half"] == "pm")
+        clock = f"{hour:02}{moment['rest'] or ':00'}{moment['offset'] or ''}"
+        with suppress(ValueError):
             return datetime.fromisoformat(f"{day}T{clock}")
-    raise InvalidEvent(
-        f"{field}: expected ISO 8601, such as 2026-03-04T12:00:00Z (epoch numbers go in ms), "
-        f"got `{text[:40]}`"
-    )
+    raise InvalidEvent(f"{field}: {EXPECTED}")
 
 
 def _day(field: str, text: str) -> str | None:
@@ -61,4 +61,4 @@ def _day(field: str, text: str) -> str | None:
             f"{field}: `{text}` is ambiguous: which is the day, the month and the year? "
             "Write it as YYYY-MM-DD"
         )
-    return f"{year}-{_MONTH_OF.get(month) or int(month):02}-{int(day):02}"
+    return f"{year}-{_MONTH_OF.get(month, month):0>2}-{day:0>2}"

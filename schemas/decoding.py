@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
+from beliefwax.schemas import dates
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event
 from beliefwax.schemas.normalise import MAX_DEPTH, is_shallow, normaliser
@@ -146,5 +147,5 @@ def _field_first(message: str) -> str:
     if str(EARLIEST_MS) in problem or str(LATEST_MS) in problem:
         return f"{path}: {TIME_RANGE}; the unit is milliseconds, not seconds or microseconds"
     if "RFC3339" in problem or "`datetime" in problem:
-        return f"{path}: expected ISO 8601, such as 2026-03-04T12:00:00Z (epoch numbers go in ms)"
+        return f"{path}: {dates.EXPECTED}"
     return f"{path or 'the record'}: {problem[0].lower()}{problem[1:]}"

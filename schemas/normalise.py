@@ -167,7 +167,7 @@ def _text(value: Any) -> Any:
 def _number(path: str, value: Any) -> Any:
     if isinstance(value, str):
         if not _DECIMAL.fullmatch(value.strip()):
-            raise InvalidEvent(f"{path}: expected a number such as 1234.5, got `{value[:40]}`")
+            raise InvalidEvent(f"{path}: expected a number such as 1234.5, got other text")
         value = float(value.strip())
     return _whole(value)
 

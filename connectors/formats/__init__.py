@@ -19,7 +19,8 @@ SUFFIXES = (*_LINES, ".json", *_TABLES, ".parquet")
 
 _BOM = b"\xef\xbb\xbf"
 _WIDE_TEXT = re.compile(rb"\xff\xfe.\0|(\0\0)?\xfe\xff\0|\0?([ -~]\0){4}", re.DOTALL)
-_TELLING = re.compile(rb"\s*+([^\r\n]++(\n|\r.)|[\[{].*\})", re.DOTALL)
+_TELLING = re.compile(rb"\s*+([^\r\n]++\s++\S|\{[^\r\n]*\}\r?\n)")
+"""Enough to choose a parser by: a line and the start of the next, or a line of JSON."""
 
 
 def is_readable(path: Path) -> bool:
@@ -66,15 +67,16 @@ class FileRecords:
         if self._rest is not None:
             return next(self._rest, None)
         block = self.content.read()
-        if not block and self.may_grow:
-            return self._parser.pause() if self._parser else None
-        at_end = not block
+        is_idle, at_end = not block and self.may_grow, not block and not self.may_grow
         if self._parser is None:
-            self._head = (self._head + block).removeprefix(_BOM)
-            if not (at_end or len(self._head) >= BLOCK_BYTES or _TELLING.match(self._head)):
-                return Chunk.of([], [])
-            block, self._head = self._head, b""
+            head = self._head = (self._head + block).removeprefix(_BOM)
+            is_enough = len(head) >= BLOCK_BYTES or (is_idle and head.rstrip()[-1:] in (b"}", b"]"))
+            if not (at_end or is_enough or _TELLING.match(head)):
+                return None if is_idle else Chunk.of([], [])
+            block, self._head = head, b""
             self._parser = _parser_for(self._place, block)
+        elif is_idle:
+            return self._parser.pause()
         chunk = self._parser.feed(block)._replace(bytes_left=self.content.bytes_left)
         if chunk.values and chunk.lines[0] == 1:  # never a table, whose header comes first
             mention_near_misses(self._place, chunk.values[0])
@@ -102,15 +104,16 @@ def _parser_for(place: Place, head: bytes) -> Parser:
     if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         raise place.error("this is a workbook or a zip archive; save it as CSV, or unpack it")
     suffix, start = _suffix(place.path), head.lstrip()
-    newline = b"\r" if b"\r" in head[:-1] and b"\n" not in head else b"\n"
+    bare_return = re.match(rb"[^\r\n]*+\r++[^\n]", start)
+    lines = JsonLines(place, b"\r" if bare_return and b"}\r" in bare_return[0] else b"\n")
+    if re.match(rb"\[\s*\n\s*\{", start):
+        return JsonValues(place, in_array=True)
     if suffix in _LINES:
-        is_array = re.match(rb"\[\s*\n\s*\{", start)
-        return JsonValues(place, in_array=True) if is_array else JsonLines(place, newline)
+        return lines
     if re.match(rb"\[" if suffix == ".json" else rb"\[\s*[{\]]", start):
         return JsonValues(place, in_array=True)
     if re.match(rb"\{\s*\n", start):
         return JsonValues(place, in_array=False)
-    has_objects = suffix not in _TABLES and b"\n{" in head
-    if suffix == ".json" or start.startswith(b"{") or has_objects:
-        return JsonLines(place, newline)
-    return Delimited(place, newline)
+    if suffix == ".json" or re.match(rb"\{" if suffix in _TABLES else rb"(.*\n)?\{", start):
+        return lines
+    return Delimited(place, b"\r" if bare_return else b"\n")

@@ -113,7 +113,7 @@ class Columns:
         marks = {decimal_mark(number) for number in numbers if type(number) is str} - {None}
         if len(marks) == 1:
             return read(cell, marks.pop()), None
-        return cell, f"`{cell}` is ambiguous: is that a decimal mark, or thousands? Drop the latter"
+        return cell, "a number such as 1,234 or 1.234 is ambiguous here; drop any thousands mark"
 
     def _clash(self, first: int, second: int) -> Exception:
         return self._place.error(
