@@ -1,0 +1,63 @@
+"""Loaded through PYTHONPATH into every process of a run, so that the product needs no hooks.
+
+KILL_AT=step:n   kill -9 the whole run the n-th time that a process reaches this step.
+NO_TOUCH=1       leave out the first epoch's touch of all state.
+"""
+
+import os
+import signal
+from importlib import import_module
+from itertools import count
+
+# The function to wrap, whether to die before it runs, and which calls count.
+STEPS = {
+    "source-snapshot": ("flows.source:SourcePartition.snapshot", "after", None),
+    "shard-snapshot": ("operators.shard:Shard.snapshot", "after", None),
+    "before-staging": ("connectors.staging:GrowingFile.stage", "before", lambda f: f._buffer),
+    "mid-staging": ("connectors.staging:GrowingFile.stage", "after", lambda f: f._buffer),
+    "staged": ("connectors.parquet_sink:LedgerWriter.snapshot", "after", lambda w: w._tally),
+    "committed": ("connectors.parquet_sink:publish", "before", lambda _, staged: staged),
+    "mid-publish": ("connectors.parquet_sink:publish", "midway", lambda _, staged: staged),
+    "published": ("connectors.parquet_sink:publish", "after", lambda _, staged: staged),
+    "resume": ("flows.preflight:publish", "midway", None),
+    "final-publish": ("flows.run:settle", "before", None),
+}
+
+
+def kill_at(step, nth):
+    target, when, counts = STEPS[step]
+    module, _, path = target.partition(":")
+    *owners, name = path.split(".")
+    owner = import_module(f"beliefwax.{module}")
+    for each in owners:
+        owner = getattr(owner, each)
+    original, calls = getattr(owner, name), count(1)
+
+    def wrapper(*arguments):
+        if (counts and not counts(*arguments)) or next(calls) < nth:
+            return original(*arguments)
+        if when == "midway":
+            original(arguments[0], list(arguments[1])[:1])
+        elif when == "after":
+            original(*arguments)
+        return os.killpg(0, signal.SIGKILL)
+
+    setattr(owner, name, wrapper)
+
+
+def leave_out_touch():
+    partition = import_module("beliefwax.flows.source").SourcePartition
+    original = partition.__init__
+
+    def untouching(self, *arguments):
+        original(self, *arguments)
+        self._signals.clear()
+
+    partition.__init__ = untouching
+
+
+if "KILL_AT" in os.environ:
+    step, nth = os.environ["KILL_AT"].split(":")
+    kill_at(step, int(nth))
+if os.environ.get("NO_TOUCH"):
+    leave_out_touch()
