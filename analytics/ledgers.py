@@ -18,6 +18,9 @@ from beliefwax.schemas.rules import Rules
 
 TIME = pl.Datetime("us", "UTC")
 
+Mark = dict[str, tuple[str, int]]
+"""A place in a ledger: for each writer, its newest file and the rows that it had."""
+
 _POLARS_TYPES: dict[Any, pl.DataType] = {
     str: pl.String(),
     int: pl.Int64(),
@@ -49,13 +52,6 @@ def last_by(rows: pl.LazyFrame, *key: str) -> pl.LazyFrame:
     return rows.group_by(*key).agg(pl.all().max_by("seq"))
 
 
-class _Mark(msgspec.Struct):
-    """How far a saved reduction has read: each writer's newest file, and its rows then."""
-
-    store: str
-    newest: dict[str, tuple[str, int]]
-
-
 class _File(NamedTuple):
     name: str
     source: Path | io.BufferedReader
@@ -72,7 +68,7 @@ class Ledgers:
         self.folder = folder
         self.rules = rules
         self.declared = ledgers(rules)
-        self._store_id = manifest.id
+        self.manifest = manifest
         self._listings: dict[str, list[_File]] = {}
         self._reduced: dict[str, pl.DataFrame] = {}
 
@@ -95,42 +91,50 @@ class Ledgers:
             self._reduced[reduction.name] = self._catch_up(reduction)
         return self._reduced[reduction.name].lazy()
 
+    def refresh(self, reduction: Reduction) -> None:
+        """Save the reduction anew, if enough rows have come since it was last saved."""
+        if _count(self.since(reduction.ledger, self._load(reduction)[1])) >= _WORTH_SAVING:
+            self._catch_up(reduction)
+
+    def mark(self, ledger: str) -> Mark:
+        """The end of the ledger, as this view sees it."""
+        newest = {file.writer: file for file in self._files(ledger)}
+        return {w: (file.name, _count(self._scan(ledger, [file]))) for w, file in newest.items()}
+
+    def since(self, ledger: str, mark: Mark) -> pl.LazyFrame:
+        """The rows that were published after `mark`. Files only grow at their ends."""
+        files, read = self._files(ledger), dict(mark.values())
+        unread = [file for file in files if file.name > mark.get(file.writer, ("", 0))[0]]
+        tails = [self._scan(ledger, [f]).slice(read[f.name]) for f in files if f.name in read]
+        return pl.concat([self._scan(ledger, unread), *tails])
+
     def _catch_up(self, reduction: Reduction) -> pl.DataFrame:
-        path = self.folder.cache / f"{reduction.name}.parquet"
-        saved, mark = self._load(path)  # before listing, so that it is not ahead of the list
-        ledger, files = reduction.ledger, self._files(reduction.ledger)
-        newest = {file.writer: file for file in files}
-        now = {w: (file.name, _count(self._scan(ledger, [file]))) for w, file in newest.items()}
+        saved, mark = self._load(reduction)
+        now = self.mark(reduction.ledger)
         if any(read > now.get(writer, ("", 0)) for writer, read in mark.items()):
-            saved, mark = None, {}
+            saved, mark = None, {}  # saved by a later view, or before a restore from backup
         if saved is not None and mark == now:
             return saved
-        unread = [file for file in files if file.name > mark.get(file.writer, ("", 0))[0]]
-        parts = [self._scan(ledger, unread)] + [
-            self._scan(ledger, [file]).slice(rows)
-            for name, rows in mark.values()
-            for file in files
-            if file.name == name
-        ]
-        rows = pl.concat(parts)
+        rows = self.since(reduction.ledger, mark)
         reduced = reduction.reduce(rows)
         if saved is not None:
             reduced = reduction.reduce(pl.concat([saved.lazy(), reduced]))
         frame = reduced.collect(engine="streaming")
         if _count(rows) >= _WORTH_SAVING:
-            metadata = {_MARK: msgspec.json.encode(_Mark(self._store_id, now)).decode()}
+            metadata = {_MARK: msgspec.json.encode((self.manifest.id, now)).decode()}
+            path = self.folder.cache / f"{reduction.name}.parquet"
             # A reader may have no right to write here; it only loses speed.
             with suppress(OSError, pl.exceptions.ComputeError), replacing(path) as scratch:
                 frame.write_parquet(scratch, compression="lz4", metadata=metadata)
         return frame
 
-    def _load(self, path: Path) -> tuple[pl.DataFrame | None, dict[str, tuple[str, int]]]:
+    def _load(self, reduction: Reduction) -> tuple[pl.DataFrame | None, Mark]:
         with suppress(OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError):
-            content = path.read_bytes()
+            content = (self.folder.cache / f"{reduction.name}.parquet").read_bytes()
             text = pl.read_parquet_metadata(io.BytesIO(content))[_MARK]
-            mark = msgspec.json.decode(text, type=_Mark)
-            if mark.store == self._store_id:
-                return pl.read_parquet(content), mark.newest
+            store, mark = msgspec.json.decode(text, type=tuple[str, Mark])
+            if store == self.manifest.id:
+                return pl.read_parquet(content), mark
         return None, {}
 
     def _files(self, ledger: str) -> list[_File]:

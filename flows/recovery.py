@@ -63,8 +63,11 @@ def read_committed(state: Path) -> Committed:
     """Never call this while a flow runs: two copies of SQLite in a process break its locks."""
     if not (state / _DATABASE).exists():
         return Committed()
+    # Either way nothing is written, so this works on a full disk and changes no refused store.
+    access = "mode=ro" if (state / f"{_DATABASE}-wal").exists() else "immutable=1"
     try:
-        with closing(sqlite3.connect(state / _DATABASE)) as database:
+        uri = f"{(state / _DATABASE).absolute().as_uri()}?{access}"
+        with closing(sqlite3.connect(uri, uri=True)) as database:
             (epoch,) = database.execute(_RESUME_EPOCH).fetchone()
 
             def snapshots(step: str) -> dict[str, Any]:

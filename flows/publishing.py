@@ -1,0 +1,92 @@
+"""Changed beliefs, sent to a compacted topic.
+
+A Bytewax sink to Kafka would be outside the commit, and could lose or invent rows. So this reads
+published rows, and moves its cursor only after Kafka's acknowledgement: at least once.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+import polars as pl
+
+from beliefwax.analytics.ledgers import Mark
+from beliefwax.analytics.places import latest_beliefs
+from beliefwax.analytics.store import Store, open_ledgers
+from beliefwax.connectors.durable import replacing
+from beliefwax.connectors.folder import StoreFolder
+from beliefwax.connectors.kafka.admin import Admin
+from beliefwax.connectors.kafka.outbox import Outbox
+from beliefwax.connectors.kafka.settings import KafkaSettings
+from beliefwax.flows.gauges import Gauges
+from beliefwax.schemas.errors import BeliefwaxError
+
+_PARTITIONS = 4
+
+
+class _Cursor(msgspec.Struct):
+    store_id: str
+    topic_id: str
+    mark: Mark
+
+
+class BeliefPublisher:
+    every = 0.25
+
+    def __init__(self, folder: StoreFolder, kafka: KafkaSettings, *, create: bool) -> None:
+        """Refuses a topic that is missing, unless told to `create` it."""
+        self._folder = folder
+        self._cursor_file = folder.cache / "published.json"
+        self._topic = kafka.topic("beliefs")
+        self._admin = Admin(kafka)
+        self._outbox = Outbox(kafka, self._topic)
+        self._sent_at_checkpoint = 0.0
+        if create:
+            self._admin.create([self._topic], _PARTITIONS, **{"cleanup.policy": "compact"})
+            self._admin.create([kafka.topic("alerts")], _PARTITIONS)
+        self._topic_id()
+
+    def poll(self, gauges: Gauges) -> None:
+        if gauges.started and gauges.checkpoint_at != self._sent_at_checkpoint:
+            self.finish()
+            self._sent_at_checkpoint = gauges.checkpoint_at
+
+    def finish(self) -> None:
+        with open_ledgers(Store(self._folder.path)) as ledgers:
+            reduction = latest_beliefs(ledgers)
+            now = _Cursor(ledgers.manifest.id, self._topic_id(), ledgers.mark(reduction.ledger))
+            sent = self._sent_mark(now)
+            if sent == now.mark:
+                return
+            changed = reduction.reduce(ledgers.since(reduction.ledger, sent))
+            # A belief gains well under a million episodes a second, so this grows past --fresh too.
+            version = pl.col("episodes") + ledgers.manifest.created_ms * 1000
+            beliefs = changed.drop("seq").with_columns(version=version).collect(engine="streaming")
+        self._outbox.send(_messages(beliefs))
+        with replacing(self._cursor_file) as scratch:
+            scratch.write_bytes(msgspec.json.encode(now))
+
+    def _sent_mark(self, now: _Cursor) -> Mark:
+        """With a new topic, or no cursor, everything is sent again."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            saved = msgspec.json.decode(self._cursor_file.read_bytes(), type=_Cursor)
+            if (saved.store_id, saved.topic_id) == (now.store_id, now.topic_id):
+                return saved.mark
+        return {}
+
+    def _topic_id(self) -> str:
+        listing = self._admin.describe([self._topic])
+        if listing.absent:
+            raise BeliefwaxError(
+                f"cannot publish: the topic {self._topic} {listing.absent[self._topic]}; "
+                "make it, compacted, or add --create-topics"
+            )
+        return listing.topics[self._topic].id
+
+
+def _messages(beliefs: pl.DataFrame) -> Iterator[tuple[str, bytes]]:
+    for part in beliefs.iter_slices():
+        yield from part.select(
+            key=pl.struct("agent", "place").struct.json_encode(),
+            value=pl.struct(pl.all()).struct.json_encode().cast(pl.Binary),
+        ).iter_rows()

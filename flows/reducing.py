@@ -1,0 +1,31 @@
+"""Keeps the saved reductions near the end of the ledgers, so that no query has to catch up far."""
+
+from beliefwax.connectors.folder import StoreFolder
+from beliefwax.flows.gauges import Gauges
+
+_WORTH_A_PASS = 1_000_000  # records
+
+
+class Reducer:
+    every = 30.0
+
+    def __init__(self, folder: StoreFolder) -> None:
+        self._folder = folder
+        self._read_at_last_pass = 0
+
+    def poll(self, gauges: Gauges) -> None:
+        """Reading a backlog comes first."""
+        read = gauges.total("read")
+        is_due = abs(read - self._read_at_last_pass) >= _WORTH_A_PASS
+        if is_due and sum(gauges.lag.values()) < _WORTH_A_PASS // 10:
+            self.finish()
+            self._read_at_last_pass = read
+
+    def finish(self) -> None:
+        # Imported here, since Polars is slow to load and a quiet run may never need it.
+        from beliefwax.analytics.catalog import reductions
+        from beliefwax.analytics.store import Store, open_ledgers
+
+        with open_ledgers(Store(self._folder.path)) as ledgers:
+            for reduction in reductions(ledgers):
+                ledgers.refresh(reduction)
