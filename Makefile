@@ -25,6 +25,9 @@ lint: install
 fuzz: install
 	$(BIN)/python -m tests.fuzz $(FUZZ_SECONDS)
 
+chaos: install
+	CHAOS_KILLS=200 $(BIN)/pytest tests/faults --capture=no
+
 kafka: install
 	$(BIN)/python -m deploy.local.broker
 

@@ -33,12 +33,14 @@ class Flow:
     def __init__(self, *arguments, faults=None, prefix=()):
         self.port = free_ports(1)[0]
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        injected = {"PYTHONPATH": str(Path(__file__).parent / "inject"), **faults} if faults else {}
+        faults = faults or {}
+        if faults or "NO_TOUCH" in os.environ:
+            faults = {"PYTHONPATH": str(Path(__file__).parent / "inject"), **faults}
         self.process = subprocess.Popen(
             [*prefix, *COMMAND, "run", *map(str, arguments), "--metrics-address", f":{self.port}"],
             stdin=subprocess.DEVNULL,
             stderr=self._log,
-            env=os.environ | injected,
+            env=os.environ | faults,
             start_new_session=True,
         )
 

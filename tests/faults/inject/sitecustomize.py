@@ -59,5 +59,5 @@ def leave_out_touch():
 if "KILL_AT" in os.environ:
     step, nth = os.environ["KILL_AT"].split(":")
     kill_at(step, int(nth))
-if os.environ.get("NO_TOUCH"):
+if os.environ.get("NO_TOUCH") and __name__ == "sitecustomize":
     leave_out_touch()

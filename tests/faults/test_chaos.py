@@ -1,0 +1,157 @@
+"""kill -9, again and again, while all seven streams flow and a reader looks on.
+
+`make chaos` sets CHAOS_KILLS=200. CHAOS_SEED picks another trial, and NO_TOUCH=1 takes the touch
+of all state out of the product, which must make this fail.
+"""
+
+import json
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+
+import polars as pl
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+from beliefwax.analytics import Store
+from beliefwax.producer.simulator import simulate
+from beliefwax.schemas.catalog import STREAMS
+from deploy.local.broker import create_topic
+from tests.faults.harness import Flow, assert_undisturbed, producer
+from tests.faults.inject.sitecustomize import STEPS
+from tests.support import beliefwax, write_lines
+
+KILLS = int(os.environ.get("CHAOS_KILLS", "13"))
+SEED = int(os.environ.get("CHAOS_SEED", "1"))
+KAFKA_KEYS = {"episodes": "owner_agent_id", "answers": "session", "scenes": "room"}
+PORTIONS_PER_KILL = 12
+
+
+class Feeder:
+    """Deals the simulation out in small portions, with repeats and bad records among them."""
+
+    def __init__(self, folder, address, prefix, chance):
+        simulate(folder / "simulated", events=400 * KILLS, agents=150, seed=SEED)
+        self.files = [folder / f"{stream}.jsonl" for stream in STREAMS if stream not in KAFKA_KEYS]
+        self._folder, self._prefix, self._chance = folder, prefix, chance
+        self._client = producer(address)
+        self._portions = defaultdict(list)
+        for stream in STREAMS:
+            lines = (folder / "simulated" / f"{stream}.jsonl").read_bytes().splitlines()
+            for index, line in enumerate(lines):
+                portion = index * KILLS * PORTIONS_PER_KILL // len(lines)
+                self._portions[portion].append((stream, line))
+        for stream in KAFKA_KEYS:
+            create_topic(address, prefix + stream, 3)
+        for file in self.files:
+            file.touch()
+
+    def deal(self, before):
+        """The next portion, if it is numbered below `before`."""
+        if not self._portions or min(self._portions) >= before:
+            return False
+        for stream, line in self._portions.pop(min(self._portions)):
+            copies = [line, *self._chance.choices([[], [line], [line[1:]]], [94, 4, 2])[0]]
+            if stream in KAFKA_KEYS:
+                for copy in copies:
+                    key = json.loads(line)[KAFKA_KEYS[stream]]
+                    self._client.produce(self._prefix + stream, copy, key)
+            else:
+                write_lines(self._folder / f"{stream}.jsonl", copies)
+        assert self._client.flush(60) == 0
+        return True
+
+
+def look_on(store, over):
+    """Gives how often the rows were seen to grow. They must never repeat or vanish."""
+    seen, growths = set(), 0
+    while not over.wait(0.3):
+        rows = Store(store).ledger("belief_updates")
+        now = set(rows.drop("tags").hash_rows())
+        assert not rows.select("source", "partition", "offset", "place").is_duplicated().any()
+        assert seen <= now
+        seen, growths = now, growths + (seen != now)
+    return growths
+
+
+def last_published(address, topic):
+    consumer = Consumer(
+        {"bootstrap.servers": address, "group.id": "chaos", "enable.partition.eof": True}
+    )
+    partitions = consumer.list_topics(topic, timeout=30).topics[topic].partitions
+    consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
+    last, ended = {}, 0
+    while ended < len(partitions):
+        message = consumer.poll(60)
+        if message.error():
+            ended += 1
+        else:
+            belief = json.loads(message.value())
+            assert belief["version"] >= last.get(message.key(), belief)["version"]
+            last[message.key()] = belief
+    consumer.close()
+    return pl.DataFrame(list(last.values()), infer_schema_length=None).sort("agent", "place")
+
+
+def kill_once(flow, step, feeder, turn, chance):
+    """Feed the run until it dies: by itself at its step, or else at a random moment."""
+    began, limit = time.monotonic(), (turn + 1) * PORTIONS_PER_KILL
+    if step is None and chance.random() < 0.3:
+        time.sleep(chance.uniform(0, 1.5))  # somewhere in its start-up
+        return
+    while flow.process.poll() is None and flow.get("/readyz")[0] != 200:
+        assert time.monotonic() < began + 120, flow.log
+        time.sleep(0.05)
+    for _ in range(chance.randint(1, PORTIONS_PER_KILL) if step is None else PORTIONS_PER_KILL):
+        if flow.process.poll() is None and feeder.deal(limit):
+            time.sleep(chance.uniform(0, 0.2))
+    if step is not None:
+        flow.process.terminate()  # one more checkpoint, in which every step is reached
+        assert flow.process.wait(120) in (-signal.SIGKILL, 0), flow.log
+    assert flow.process.poll() in (None, -signal.SIGKILL, 0), flow.log
+
+
+def test_ledgers_survive_any_number_of_kills(broker, prefix, tmp_path):
+    chance, store = random.Random(SEED), tmp_path / "store"
+    feeder = Feeder(tmp_path, broker.address, prefix, chance)
+    kafka = ("--kafka", broker.address, "--topic-prefix", prefix)
+    publishing = (*kafka, "--publish", "--create-topics")
+    steps, kills, processes = cycle([*STEPS, *[None] * (3 if KILLS < 50 else 10)]), Counter(), 1
+    beliefwax("run", *feeder.files, "--store", store)
+
+    over = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        onlooker = pool.submit(look_on, store, over)
+        try:
+            for attempt in range(2 * KILLS):
+                if kills.total() == KILLS:
+                    break
+                step, turn = next(steps), kills.total()
+                processes = chance.choice([n for n in (1, 2, 3) if n != processes])
+                # Often without some source, so that a replay differs from what crashed.
+                sources = [file for file in feeder.files if chance.random() < 0.7]
+                sources += publishing if not sources or chance.random() < 0.75 else ()
+                feeder.deal((turn + 1) * PORTIONS_PER_KILL)
+                faults = {"KILL_AT": f"{step}:{chance.randint(1, 2)}"} if step else {}
+                flags = ("--processes", processes, "--checkpoint-every", chance.choice([0.1, 0.3]))
+                follow = ["--follow"] if sources[0] in feeder.files else []
+                print(attempt, step, processes, len(sources), flush=True)
+                with Flow(*sources, *follow, "--store", store, *flags, faults=faults) as flow:
+                    kill_once(flow, step, feeder, turn, chance)
+                kills[step] += flow.process.returncode == -signal.SIGKILL
+            while feeder.deal(KILLS * PORTIONS_PER_KILL):
+                pass
+            beliefwax("run", *feeder.files, *publishing, "--until-caught-up", "--store", store)
+        finally:
+            over.set()
+    print("kills by step:", dict(kills))
+    assert kills.total() == KILLS
+    assert KILLS < 50 or all(kills[step] for step in STEPS)
+    assert onlooker.result() > 1
+    assert_undisturbed(store, *feeder.files, *kafka, "--until-caught-up")
+    published = last_published(broker.address, f"{prefix}beliefs")
+    assert published.drop("version").rows() == Store(store).beliefs().rows()
