@@ -26,6 +26,7 @@ from beliefwax.operators.batch import Batch
 from beliefwax.operators.intake import intake, split
 from beliefwax.operators.model import Model
 from beliefwax.operators.models import build_models
+from beliefwax.operators.outflow import to_arrow
 from beliefwax.operators.shard import Shard, Share, Snapshot
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.messages import Records, Rows, Signal, Tally
@@ -114,7 +115,7 @@ def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str
     """Rows stay in this process. Counts meet in writer 0, so that one file shows them whole."""
     addressed: list[tuple[str, Item]] = []
     signals, tally = set(), Tally()
-    for _, item in items:
+    for item in to_arrow(item for _, item in items):
         if isinstance(item, Rows):
             addressed.append((names.WRITER_NAMES[worker.index], item))
         elif isinstance(item, Tally):

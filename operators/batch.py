@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
+Arrays = dict[str, NDArray[Any]]
 
 ABSENT = np.iinfo(np.int64).min
 """Null in a NumPy column of times or ticks. It is below every real value."""
@@ -22,7 +23,7 @@ class Batch:
     """
 
     stream: str
-    arrays: dict[str, NDArray[Any]]
+    arrays: Arrays
     """What the model computes with."""
     labels: pa.RecordBatch
     """What is only copied into ledger rows."""
@@ -43,7 +44,7 @@ class Batch:
         return _unpack, (self.stream, arrays, _pack(self.labels.take(self.rows)))
 
 
-def whole(stream: str, arrays: dict[str, NDArray[Any]], labels: pa.RecordBatch) -> Batch:
+def whole(stream: str, arrays: Arrays, labels: pa.RecordBatch) -> Batch:
     return Batch(stream, arrays, labels, np.arange(labels.num_rows))
 
 
@@ -64,5 +65,5 @@ def _pack(labels: pa.RecordBatch) -> bytes:
     return packed
 
 
-def _unpack(stream: str, arrays: dict[str, NDArray[Any]], packed: bytes) -> Batch:
+def _unpack(stream: str, arrays: Arrays, packed: bytes) -> Batch:
     return whole(stream, arrays, pa.ipc.open_stream(packed).read_next_batch())

@@ -10,6 +10,7 @@ import numpy as np
 
 from beliefwax.operators.batch import Batch
 from beliefwax.operators.intake import intake
+from beliefwax.operators.outflow import to_arrow
 from beliefwax.operators.places import Places
 from beliefwax.operators.shard import SHARDS, Shard
 from beliefwax.schemas.errors import InvalidEvent
@@ -37,7 +38,7 @@ class PlaceBeliefs:
         records = Records(Episode.stream, "", values, np.arange(len(values)))
         for item in list(intake(self._model, records, Tally())):  # dead letters come first
             if isinstance(item, Batch):
-                for output in self._shard.on_batch([(0, item)])[0]:
+                for output in to_arrow(self._shard.on_batch([(0, item)])[0]):
                     if isinstance(output, Rows):
                         self._remember(output)
             else:

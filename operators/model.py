@@ -1,14 +1,14 @@
 """The contract between a model and the operator that hosts it."""
 
 from collections import Counter
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beliefwax.operators.batch import Batch, Indices
+from beliefwax.operators.batch import Arrays, Batch, Indices
 from beliefwax.operators.window import Repeats
 from beliefwax.schemas.ledgers import Ledger
 from beliefwax.schemas.messages import Records
@@ -24,18 +24,26 @@ class Prepared(NamedTuple):
     the original bytes.
     """
 
-    arrays: dict[str, NDArray[Any]]
+    arrays: Arrays
     labels: dict[str, pa.Array]
     refused: dict[int, str]
 
 
-class NewRows(NamedTuple):
-    """Rows for one ledger. A column that is not given is the label of the same name."""
+class Layout(NamedTuple):
+    """How a model's arrays become a ledger's columns."""
 
     ledger: Ledger
+    columns: Callable[[Arrays, pa.RecordBatch], dict[str, NDArray[Any] | pa.Array]]
+    """Given the rows' arrays and labels. A column that it leaves out is the label of that name."""
+
+
+class NewRows(NamedTuple):
+    """Rows for one ledger. They become Arrow later, for all shards at once."""
+
+    layout: Layout
     origins: Indices
     """For each row, its record's index in the share."""
-    columns: dict[str, NDArray[Any] | pa.Array]
+    arrays: Arrays
 
 
 @dataclass

@@ -3,16 +3,18 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from beliefwax.operators.batch import Batch
+from beliefwax.operators.batch import Arrays, Batch
 from beliefwax.operators.hashing import combine, hash_texts
-from beliefwax.operators.model import Applied, NewRows, Prepared
+from beliefwax.operators.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.window import Repeats
 from beliefwax.schemas.catalog import MODEL_EVENTS
 from beliefwax.schemas.decoding import Decoder
@@ -72,6 +74,10 @@ class PerEvent(Generic[E, S]):
         self._decoders: dict[str, Decoder[Any]] = {
             event.stream: Decoder(event) for event in MODEL_EVENTS[model.name]
         }
+        self._layouts = {
+            kind: Layout(ledger, partial(_columns, ledger))
+            for kind, ledger in model.ledgers.items()
+        }
         self._states = msgspec.msgpack.Decoder(dict[str, model.state_type])  # type: ignore[name-defined]
 
     def prepare(self, records: Records) -> Prepared:
@@ -90,7 +96,7 @@ class PerEvent(Generic[E, S]):
                 events.append(event)
                 values.append(records.values[index])
         keys = [self._model.key(event) for event in events]
-        arrays: dict[str, NDArray[Any]] = {
+        arrays: Arrays = {
             "key": hash_texts(keys),
             "name": _objects(keys),
             "event": _objects(events),
@@ -127,9 +133,8 @@ class PerEvent(Generic[E, S]):
             else:
                 result.duplicates += 1
         for kind, of_kind in rows.items():
-            ledger = self._model.ledgers[kind]
-            columns = arrow_columns(ledger, of_kind)
-            result.rows.append(NewRows(ledger, np.array(origins[kind]), columns))
+            arrays: Arrays = {"row": _objects(of_kind)}
+            result.rows.append(NewRows(self._layouts[kind], np.array(origins[kind]), arrays))
         return result
 
     def _apply_one(self, states: dict[str, S], key: str, event: E, time: Instant | None) -> Verdict:
@@ -149,6 +154,10 @@ class PerEvent(Generic[E, S]):
 
 
 _canonical = msgspec.json.Encoder(order="deterministic").encode
+
+
+def _columns(ledger: Ledger, arrays: Arrays, labels: pa.RecordBatch) -> dict[str, pa.Array]:
+    return arrow_columns(ledger, arrays["row"].tolist())
 
 
 def _objects(values: Sequence[object]) -> NDArray[np.object_]:

@@ -4,16 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Generic
 
 import numpy as np
-import pyarrow as pa
 from bytewax.operators import StatefulBatchLogic
-from numpy.typing import NDArray
 
-from beliefwax.operators.batch import ABSENT, Batch
+from beliefwax.operators.batch import Batch
 from beliefwax.operators.intake import dead_letters
 from beliefwax.operators.model import Applied, Model, NewRows, State
+from beliefwax.operators.outflow import Stamped
 from beliefwax.operators.window import Repeats, Window
 from beliefwax.schemas.messages import Rows, Tally
-from beliefwax.schemas.tables import arrow_schema
 
 SHARDS = 64
 
@@ -32,7 +30,7 @@ _KEYS_SAMPLED = 8
 _KEYS_WATCHED = 256
 
 
-class Shard(StatefulBatchLogic[Share, Rows | Tally, Snapshot], Generic[State]):
+class Shard(StatefulBatchLogic[Share, Stamped | Rows | Tally, Snapshot], Generic[State]):
     """Hosts any model: catches duplicates, counts outcomes, stamps rows and takes snapshots.
 
     Bytewax's resume time grows with the square of its keys, so the shard is the key, and agents,
@@ -51,7 +49,7 @@ class Shard(StatefulBatchLogic[Share, Rows | Tally, Snapshot], Generic[State]):
         self._rows_written: int = saved["rows"]
         self._partition_of: dict[int, int] = {}
 
-    def on_batch(self, values: list[Share]) -> tuple[Iterable[Rows | Tally], bool]:
+    def on_batch(self, values: list[Share]) -> tuple[Iterable[Stamped | Rows | Tally], bool]:
         tally = Tally()
         self._shard = values[0][0]
         rows = [rows for _, share in values if share for rows in self._take(share, tally)]
@@ -66,7 +64,7 @@ class Shard(StatefulBatchLogic[Share, Rows | Tally, Snapshot], Generic[State]):
             "rows": self._rows_written,
         }
 
-    def _take(self, share: Batch, tally: Tally) -> Iterator[Rows]:
+    def _take(self, share: Batch, tally: Tally) -> Iterator[Stamped | Rows]:
         if "identity" not in share.arrays:
             applied = self._model.apply(self._state, share, Repeats(np.zeros(len(share), np.bool_)))
             yield from self._account(share, applied, tally)
@@ -90,7 +88,7 @@ class Shard(StatefulBatchLogic[Share, Rows | Tally, Snapshot], Generic[State]):
         self._window.remember(identities[new], digests[new], len(share))
         return applied
 
-    def _account(self, share: Batch, applied: Applied, tally: Tally) -> Iterator[Rows]:
+    def _account(self, share: Batch, applied: Applied, tally: Tally) -> Iterator[Stamped | Rows]:
         tally.count(share.stream, "applied", applied.applied)
         tally.count(share.stream, "duplicates", applied.duplicates)
         for reason, records in applied.ignored.items():
@@ -103,17 +101,11 @@ class Shard(StatefulBatchLogic[Share, Rows | Tally, Snapshot], Generic[State]):
         for rows in applied.rows:
             yield self._stamp(share, rows)
 
-    def _stamp(self, share: Batch, rows: NewRows) -> Rows:
+    def _stamp(self, share: Batch, rows: NewRows) -> Stamped:
         first, self._rows_written = self._rows_written, self._rows_written + len(rows.origins)
-        sequence = np.arange(first, self._rows_written) * self._shards + self._shard
-        labels = share.labels.take(share.rows[rows.origins])
-        columns = rows.columns | {"seq": sequence}
-        schema = arrow_schema(rows.ledger)
-        arrays = [
-            _arrow(columns[field.name], field.type) if field.name in columns else labels[field.name]
-            for field in schema
-        ]
-        return Rows(rows.ledger.name, pa.RecordBatch.from_arrays(arrays, schema=schema))
+        step = self._shards
+        sequence = np.arange(first * step + self._shard, self._rows_written * step, step)
+        return Stamped(rows.layout, share.select(rows.origins), rows.arrays | {"seq": sequence})
 
     def _watch_partitions(self, share: Batch, tally: Tally) -> None:
         """Warn of unkeyed producers. A sample is enough: they scatter every key."""
@@ -125,10 +117,3 @@ class Shard(StatefulBatchLogic[Share, Rows | Tally, Snapshot], Generic[State]):
         ):
             if self._partition_of.setdefault(key, partition) != partition:
                 tally.count(share.stream, "warning", 1, SCATTERED_KEYS)
-
-
-def _arrow(column: NDArray[Any] | pa.Array, kind: pa.DataType) -> pa.Array:
-    if not isinstance(column, np.ndarray):
-        return column
-    has_nulls = column.dtype == np.int64 and column.min() == ABSENT
-    return pa.array(column, kind, mask=column == ABSENT if has_nulls else None)

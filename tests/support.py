@@ -13,6 +13,7 @@ import numpy as np
 from beliefwax.operators.batch import Batch
 from beliefwax.operators.intake import intake, split
 from beliefwax.operators.models import build_models
+from beliefwax.operators.outflow import to_arrow
 from beliefwax.operators.shard import Shard
 from beliefwax.schemas.catalog import MODEL_OF
 from beliefwax.schemas.messages import Records, Rows, Tally
@@ -87,7 +88,7 @@ class Operator:
             if key not in self._shards:
                 self._shards[key] = self._build(model.name, None)
             items += self._shards[key].on_batch([(shard, share)])[0]
-        for item in items:
+        for item in to_arrow(items):
             if isinstance(item, Rows):
                 self.rows[item.ledger] += item.batch.to_pylist()
             elif isinstance(item, Tally):

@@ -13,13 +13,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beliefwax.operators.batch import Indices
+from beliefwax.operators.batch import Arrays, Indices
 from beliefwax.operators.hashing import combine, hash_texts
 from beliefwax.operators.places.beliefs import Floats
 from beliefwax.operators.places.episodes import Episodes, Kind
 from beliefwax.schemas.places import Impact, PlaceRules, tag_name
-
-Arrays = dict[str, NDArray[Any]]
 
 
 class Meaning(NamedTuple):
