@@ -9,6 +9,7 @@ import typer
 from beliefwax.cli import logs
 from beliefwax.cli.options import (
     DEFAULT_STORE,
+    CreateTopicsOption,
     KafkaConfigOption,
     KafkaOption,
     RulesOption,
@@ -60,6 +61,10 @@ def run(
     skip_expired: Annotated[
         bool, kafka_setting("--skip-expired", "Go on past records that retention has removed.")
     ] = False,
+    publish: Annotated[
+        bool, kafka_setting("--publish", "Send changed beliefs and alerts to topics.")
+    ] = False,
+    create_topics: CreateTopicsOption = False,
     schema_registry: Annotated[
         str | None, kafka_setting("--schema-registry", "For values in Avro.", "URL")
     ] = None,
@@ -97,6 +102,8 @@ def run(
         raise typer.BadParameter("give files to read, or --kafka HOST:PORT")
     if streams and not kafka:
         raise typer.BadParameter("--streams picks topics; for a file, write STREAM=PATH")
+    if publish and not kafka:
+        raise typer.BadParameter("--publish needs --kafka HOST:PORT")
     if follow and not files:
         raise typer.BadParameter("--follow is for files; topics are followed by default")
     hosts = _hosts(addresses, process_id, processes)
@@ -121,6 +128,8 @@ def run(
         files=tuple(files or ()),
         follow=follow,
         subscription=subscription,
+        publish=publish,
+        create_topics=create_topics,
         rules_file=rules,
         fresh=fresh,
         checkpoint_every=checkpoint_every,

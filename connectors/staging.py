@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from beliefwax.connectors.durable import replacing, sync
 from beliefwax.connectors.folder import StoreFolder, ledger_file_name
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import Ledger
 from beliefwax.schemas.tables import arrow_schema
 
@@ -18,8 +19,7 @@ Staged = tuple[str, str, str]
 _GROUP_ROWS = 128 * 1024
 _GROW_TO_BYTES = 16 * 1024 * 1024  # in memory; about half of that on disk
 _GROW_TO_GROUPS = 128
-_UNIQUE_TEXT = {"episode_id", "id", "record"}
-_SMALL_NUMBERS = ("_steps", "partition", "alpha", "episodes", "sign")
+_UNIQUE_TEXT = {"episode_id", "id"}
 
 
 class GrowingFile:
@@ -69,7 +69,11 @@ class GrowingFile:
             self._open = _parquet_writer(self._path(), self._ledger)
             for earlier in self._groups or []:
                 self._open.write_table(earlier)
-        group = pa.Table.from_batches([pa.concat_batches(self._buffer)])
+        # Small batches are joined, since a group may be kept and written many times.
+        is_small = self._buffered_rows < _GROUP_ROWS
+        group = pa.Table.from_batches(
+            [pa.concat_batches(self._buffer)] if is_small else self._buffer
+        )
         self._buffer, self._buffered_rows = [], 0
         self._open.write_table(group)
         if self._groups is not None:
@@ -87,18 +91,21 @@ class GrowingFile:
 
 
 def _parquet_writer(path: Path, ledger: Ledger) -> pq.ParquetWriter:
-    repeating = [
+    """Each column gets the encoding that suits it; trying others on it would cost a third more."""
+    whole_numbers = [column.name for column in ledger.columns if column.type in (int, Instant)]
+    texts = [
         f"{column.name}.list.element" if column.type == tuple[str, ...] else column.name
         for column in ledger.columns
-        if column.name not in _UNIQUE_TEXT
-        and (column.type in (str, tuple[str, ...]) or column.name.endswith(_SMALL_NUMBERS))
+        if column.type in (str, bytes, tuple[str, ...]) and column.name not in _UNIQUE_TEXT
     ]
+    repeating = [*texts, "alpha"]
     return pq.ParquetWriter(
         path,
         arrow_schema(ledger),
-        compression="snappy",
         use_dictionary=repeating,
-        write_statistics=["time", "tick", "run"],
+        compression=dict.fromkeys(repeating, "snappy"),
+        column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        write_statistics=["time", "tick", "seen_time", "seen_tick"],
     )
 
 

@@ -16,6 +16,8 @@ class RunSettings:
     files: tuple[str, ...] = ()
     follow: bool = False
     subscription: Subscription | None = None
+    publish: bool = False
+    create_topics: bool = False
     rules_file: Path | None = None
     fresh: bool = False
     checkpoint_every: float = 5.0

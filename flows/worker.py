@@ -4,6 +4,7 @@ Bytewax waits for a missing or frozen peer for ever, and cannot be interrupted. 
 exception from here its thread may still be alive, so the process must end.
 """
 
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -39,6 +40,9 @@ def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
         raise BeliefwaxError(f"{settings.folder.manifest_file} was deleted as the run began")
     watch = TopicWatch(settings.subscription) if settings.subscription else None
     worker = Worker(settings, plan, manifest, index, watch, Gauges(file_bytes=plan.file_bytes))
+    # At its default thresholds the collector takes a tenth of the time, and finds no cycles.
+    gc.freeze()
+    gc.set_threshold(200_000, 10, 100)
     thread = threading.Thread(target=_run_flow, args=(worker, divert()), daemon=True)
     thread.start()
     deadlines = _Deadlines(worker)

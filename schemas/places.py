@@ -29,16 +29,16 @@ class Episode(Event, kw_only=True):
 
     episode_id: Annotated[Id, doc("With the agent and the tick, the episode's identity.")]
     owner_agent_id: Annotated[Id, doc("The agent whose beliefs it changes.")]
-    tags: Annotated[tuple[str, ...], doc("What happened; each tag with a rule moves scores.")]
+    tick: Annotated[Tick | None, doc("Simulation time.")] = None
+    location_id: Annotated[str | None, doc("The place where it happened.")] = None
+    channel: Annotated[Channel, doc("How the agent came to know of it.")] = "DIRECT"
+    target_type: Annotated[str | None, doc("The target counts if this is PLACE or absent.")] = None
+    target_id: Annotated[str | None, doc("A second place, if `target_type` allows.")] = None
+    emotion: Emotion = Emotion()
     importance: Annotated[Unit, doc("How much it mattered.")]
     reliability: Annotated[Unit, doc("How far the agent trusts it.")]
-    location_id: Annotated[str | None, doc("The place where it happened.")] = None
-    target_id: Annotated[str | None, doc("A second place, if `target_type` allows.")] = None
-    target_type: Annotated[str | None, doc("The target counts if this is PLACE or absent.")] = None
-    channel: Annotated[Channel, doc("How the agent came to know of it.")] = "DIRECT"
-    emotion: Emotion = Emotion()
+    tags: Annotated[tuple[str, ...], doc("What happened; each tag with a rule moves scores.")]
     details: Annotated[dict[str, Any], doc("Free-form; rules may read numbers here.")] = {}
-    tick: Annotated[Tick | None, doc("Simulation time.")] = None
     tier: Annotated[Tier | None, doc("Picks alpha: how fast this agent's beliefs move.")] = None
     role: Annotated[Role | None, doc("When absent: owner if DIRECT, else observer.")] = None
 
