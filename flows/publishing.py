@@ -40,6 +40,7 @@ class BeliefPublisher:
         self._topic = kafka.topic("beliefs")
         self._admin = Admin(kafka)
         self._outbox = Outbox(kafka, self._topic)
+        self.send_alerts = Outbox(kafka, kafka.topic("alerts")).send
         self._sent_at_checkpoint = 0.0
         if create:
             self._admin.create([self._topic], _PARTITIONS, **{"cleanup.policy": "compact"})

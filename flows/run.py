@@ -4,7 +4,7 @@ import logging
 import time
 from concurrent.futures import wait
 from dataclasses import replace
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
@@ -17,10 +17,14 @@ from beliefwax.flows.chores import Chore, beside_the_flow
 from beliefwax.flows.gauges import Gauges
 from beliefwax.flows.preflight import check_call, open_store, settle
 from beliefwax.flows.recovery import Committed, read_committed
+from beliefwax.flows.reducing import Reducer
 from beliefwax.flows.settings import Plan, RunSettings, plan_file, stop_file
 from beliefwax.flows.supervisor import Crashed, free_addresses, run_group
 from beliefwax.flows.worker import TICK, PeerLost, Report, work
 from beliefwax.schemas.errors import BeliefwaxError
+
+if TYPE_CHECKING:
+    from beliefwax.flows.publishing import BeliefPublisher
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +71,9 @@ class _Run:
         check_call(settings)
         _held.append(locks.acquire(self._folder, "leader", _LOCK_PATIENCE))
         locks.wait_for_workers(self._folder, _LOCK_PATIENCE)
+        publisher = self._publisher()  # it may refuse, so it comes before any change
         plan = self._prepare(settings)
-        chores = self._chores()
+        chores = self._chores(publisher)
         if topics := sorted({topic for topic, _ in plan.ends()}):
             log.info("Reading the topics %s", ", ".join(topics))
         stop_file(self._folder).unlink(missing_ok=True)
@@ -91,14 +96,24 @@ class _Run:
         self._commit_to_group(committed)
         return plan.run
 
-    def _chores(self) -> list[Chore]:
+    def _publisher(self) -> "BeliefPublisher | None":
+        settings = self._settings
+        if not settings.publish or settings.subscription is None:
+            return None
+        from beliefwax.flows.publishing import BeliefPublisher  # loads Polars
+
+        kafka = settings.subscription.kafka
+        return BeliefPublisher(self._folder, kafka, create=settings.create_topics)
+
+    def _chores(self, publisher: "BeliefPublisher | None") -> list[Chore]:
         settings, subscription = self._settings, self._settings.subscription
         chores: list[Chore] = [Pump(self._folder, settings.inbox, settings.files)]
         if settings.follow or (subscription is not None and not subscription.until_caught_up):
             from beliefwax.flows.alerts import Alerts
 
-            chores.append(Alerts(self._folder, from_files=settings.follow))
-        return chores
+            send = publisher.send_alerts if publisher else None
+            chores.append(Alerts(self._folder, send, from_files=settings.follow))
+        return [*chores, *filter(None, [publisher]), Reducer(self._folder)]
 
     def _prepare(self, settings: RunSettings) -> Plan:
         if stopping.requested():
