@@ -35,7 +35,7 @@ class Bench:
     scratch: Path
     rounds: int
     scale: float = 1.0
-    speeds: dict[str, Speed] = field(default_factory=dict)  # of the contenders raced so far
+    speeds: dict[str, Speed] = field(default_factory=dict)  # measured so far, to compare with
 
     def sized(self, count: int) -> int:
         return round(count * self.scale)

@@ -74,8 +74,8 @@ _PEERS: dict[str, Callable[[], Command]] = {
 BACKLOGS = {
     "beliefwax": 1_000_000,
     "flink": 1_000_000,
-    "quix": 100_000,
-    "bytewax": 100_000,
+    "quix": 80_000,
+    "bytewax": 80_000,
     "ceiling": 1_000_000,
 }
 

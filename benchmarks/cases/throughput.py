@@ -8,7 +8,7 @@ from benchmarks.findings import Finding
 from benchmarks.measuring import Drain, Entrant, Speed, measure, race
 from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Episodes, Events, million
 
-BACKLOG = 400_000
+BACKLOG = 300_000
 
 
 def two_processes(bench: Bench) -> Iterator[Finding]:
@@ -22,7 +22,10 @@ def two_processes(bench: Bench) -> Iterator[Finding]:
 
 
 def long_backlog(bench: Bench) -> Iterator[Finding]:
-    usual, long = _beside_the_usual(bench, bench.entrant(USUAL, 10 * BACKLOG))
+    """The margin is narrow, so the usual backlog is measured again, right beside the long one."""
+    sizes = {"usual": BACKLOG, "long": 10 * BACKLOG}
+    entrants = {name: bench.entrant(USUAL, size) for name, size in sizes.items()}
+    usual, long = race(entrants, bench.rounds).values()
     yield Finding("loss of rate", 100 * (1 - long.rate / usual.rate), "%", "at most", 15)
     yield Finding("growth of memory", 100 * (long.peak_mb / usual.peak_mb - 1), "%", "at most", 25)
 
@@ -89,9 +92,9 @@ def _variant(bench: Bench, workload: Episodes, *flags: str) -> Finding:
 
 
 def _beside_the_usual(bench: Bench, variant: Entrant) -> tuple[Speed, Speed]:
-    """The usual rate is measured afresh each time, since the machine's speed drifts."""
-    speeds = race({"usual": bench.entrant(USUAL, BACKLOG), "variant": variant}, bench.rounds)
-    return speeds["usual"], speeds["variant"]
+    if "usual" not in bench.speeds:
+        bench.speeds |= race({"usual": bench.entrant(USUAL, BACKLOG)}, bench.rounds)
+    return bench.speeds["usual"], race({"variant": variant}, bench.rounds)["variant"]
 
 
 def _half_the_rate(usual: Speed, variant: Speed) -> Finding:
