@@ -169,6 +169,10 @@ def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
+def _names(ledgers: Ledgers) -> pl.LazyFrame:
+    return ledgers.present(latest_items(ledgers)).select("agent", "entity")
+
+
 _FILTERS, _OPTIONS = ("agent", "entity"), ("as_of",)
 
 RESULTS = (
@@ -178,6 +182,7 @@ RESULTS = (
         memories,
         _FILTERS,
         _OPTIONS,
+        _names,
     ),
     Result(
         "questions",
@@ -185,6 +190,7 @@ RESULTS = (
         questions,
         _FILTERS,
         _OPTIONS,
+        _names,
     ),
     Result(
         "convictions",
@@ -192,8 +198,9 @@ RESULTS = (
         convictions,
         _FILTERS,
         _OPTIONS,
+        _names,
     ),
-    Result("loops", "One row per loop that is still open.", loops, _FILTERS, _OPTIONS),
+    Result("loops", "One row per loop that is still open.", loops, _FILTERS, _OPTIONS, _names),
     Result(
         "memory-history",
         "One row per change to a model, with the record that made it. `--item` takes an id, "

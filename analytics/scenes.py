@@ -136,6 +136,10 @@ def false_beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
+def _names(ledgers: Ledgers) -> pl.LazyFrame:
+    return ledgers.present(SCENES).select(*_PLACE, viewer="character", subject="character")
+
+
 RESULTS = (
     Result(
         "epistemics",
@@ -144,6 +148,7 @@ RESULTS = (
         epistemics,
         (*_PLACE, "viewer", "subject"),
         ("as_of",),
+        _names,
     ),
     Result(
         "transitions",
@@ -151,6 +156,7 @@ RESULTS = (
         transitions,
         (*_PLACE, "viewer"),
         ("as_of",),
+        _names,
     ),
     Result(
         "false-beliefs",
@@ -158,5 +164,6 @@ RESULTS = (
         false_beliefs,
         (*_PLACE, "subject"),
         ("as_of",),
+        _names,
     ),
 )

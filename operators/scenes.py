@@ -198,13 +198,8 @@ def _witnessed(container: Container, seat: int) -> Counts:
 
 def _turn(container: Container, seat: int) -> None:
     """At the door, an account of what was missed becomes one of what was witnessed, or back."""
-    lost, regained, falsified, corrected = container.accounts.get(seat, _NONE)
-    container.accounts[seat] = (
-        lost,
-        container.regained - regained,
-        container.falsified - falsified,
-        container.corrected - corrected,
-    )
+    missed_losses = container.accounts.get(seat, _NONE)[0]
+    container.accounts[seat] = (missed_losses, *_witnessed(container, seat)[1:])
 
 
 def _row(heading: Heading, name: str, container: Container, left_sure: bool, own: Counts) -> Row:
