@@ -108,14 +108,14 @@ class FileReader:
             return resting
         if _is_finished(path, self._positions):
             return None
-        if self._watch is not None and str(path) not in self._positions:
+        saved = self._positions.get(str(path))
+        if self._watch is not None and not (saved and saved["records"]):
             try:
                 check_readable(path, self._stream, stamp_of(path))
             except (BeliefwaxError, PermissionError) as error:
-                mention(f"{error}; it is passed over until it changes")
+                _pass_over(error)
                 return None
-        place = Place(path, self._stream, mention)
-        return Cursor(place, self._positions.get(str(path)), follow=self._watch is not None)
+        return Cursor(Place(path, self._stream, mention), saved, follow=self._watch is not None)
 
     def _read(self, cursor: Cursor, tally: Tally) -> list[Records]:
         path = cursor.place.path
@@ -124,7 +124,7 @@ class FileReader:
         except Incomplete as error:
             if self._watch is None:
                 raise
-            mention(f"{error}; it is passed over until it changes")
+            _pass_over(error)
             cursor.close()
             self._open = None
             return []
@@ -161,6 +161,10 @@ def unread_bytes(
             if not follow:
                 raise
     return {path: path.stat().st_size for path in unread}
+
+
+def _pass_over(error: Exception) -> None:
+    mention(f"{error}; it is passed over until it changes")
 
 
 def _is_finished(path: Path, positions: Mapping[str, Any]) -> bool:

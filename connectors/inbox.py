@@ -58,7 +58,7 @@ class Pump:
     def finish(self) -> None:
         with self._writing:
             self._over = True
-        self._report_open("the run stopped")
+            self._report_open("the run stopped")
         for segment in self._inbox.glob(f"*/*{_READ}"):
             segment.unlink()
         if any(self._inbox.glob(f"*/*{_NEW}")):

@@ -47,8 +47,10 @@ def bare(kind: inspect.Type) -> inspect.Type:
 def plain(value: Any) -> Any:
     """A value from Parquet or Avro, fit for `to_json`. There, NaN stands for no value."""
     match value:
-        case float() if not math.isfinite(value):
-            return None if math.isnan(value) else str(value)
+        case float():
+            return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+        case int() | str():
+            return value
         case Decimal():
             return int(value) if value == int(value) else float(value)
         case bytes():

@@ -26,6 +26,7 @@ from hypothesis import strategies as st
 from beliefwax.connectors.formats import content, read_chunks
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.rules import load_rules
 from tests.support import Operator, beliefwax, encode
 
 EDGES = [
@@ -35,6 +36,8 @@ EDGES = [
 ]
 SNIPPETS = [*(bytes([code]) for code in b'"\\,;\t\r\n\0\xff[]{}'), b"\xef\xbb\xbf", b"[" * 70]
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "jsonl.gz", "csv.zst")
+
+RULES = load_rules()
 
 done = Counter()
 values = st.recursive(
@@ -73,6 +76,15 @@ def damage_fields(draw, stream, events):
         holder, key = draw(st.sampled_from([*slots(event), *fields]))
         others = [copy.deepcopy(other[at]) for other, at in slots(draw(st.sampled_from(events)))]
         holder[key] = copy.deepcopy(draw(values | st.sampled_from(others)))
+
+
+def in_every_slot(event, value):
+    """Copies of the event, each with an id of its own, and with the value in another place."""
+    for number, (holder, key) in enumerate(list(slots(event))):
+        event["episode_id" if "episode_id" in event else "id"] = f"copy-{number}"
+        holder[key], kept = value, holder[key]
+        yield encode(event)
+        holder[key] = kept
 
 
 def damage_bytes(draw, data):
@@ -117,7 +129,7 @@ def as_cell(value):
 
 
 def apply(stream, records):
-    operator = Operator(shards=1).feed(stream, records).restart().feed(stream, records)
+    operator = Operator(RULES, shards=1).feed(stream, records).restart().feed(stream, records)
     outcomes = operator.outcomes
     del outcomes["warning"]
     assert outcomes.total() == 2 * len(records), outcomes
@@ -128,7 +140,7 @@ def apply(stream, records):
 def fuzz_records(stream, data):
     events = some_events(data.draw, stream)
     damage_fields(data.draw, stream, events)
-    records = list(map(encode, events))
+    records = [*map(encode, events), *in_every_slot(events[-1], data.draw(values))]
     apply(stream, [*records, damage_bytes(data.draw, data.draw(st.sampled_from(records)))])
 
 

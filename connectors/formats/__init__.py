@@ -76,7 +76,10 @@ class FileRecords:
             block, self._head = head, b""
             self._parser = _parser_for(self._place, block)
         elif is_idle:
-            return self._parser.pause()
+            last = self._parser.pause()
+            if self.holds_back and not self.content.is_being_written():
+                self._place.say(f"{self._place}: its last line waits for a line break")
+            return last
         chunk = self._parser.feed(block)._replace(bytes_left=self.content.bytes_left)
         if chunk.values and chunk.lines[0] == 1:  # never a table, whose header comes first
             mention_near_misses(self._place, chunk.values[0])

@@ -22,7 +22,7 @@ NO_VALUE = frozenset(
 )
 _NO_TEXT = ("NULL", "\\N")
 
-_PLAIN = re.compile(r"-?(0|[1-9][0-9]{0,17})|-?0\.[0-9]+")
+_PLAIN = re.compile(r"-?[0-9]{1,15}(\.(?:[0-9]{1,2}|[0-9]{4,}))?|0\.[0-9]{3}")
 _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3} ?%?")
 _NUMBERS = {
     mark: re.compile(
@@ -69,7 +69,7 @@ def _number(text: str, mark: str | None) -> Any:
     if len(text) > _LONGEST_NUMBER:
         return text
     if _PLAIN.fullmatch(text):
-        return float(text) if "." in text else int(text)
+        return int(simple) if (simple := float(text)).is_integer() else simple
     if text in NO_VALUE:
         return None
     spelt = text.replace("\u2212", "-")

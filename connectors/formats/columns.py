@@ -81,6 +81,8 @@ class Columns:
         reason, width = None, len(cells)
         for column, parents, name, _, read in self._fields:
             cell = cells[column] if column < width else None
+            if cell is None:
+                continue
             if type(cell) is not str:
                 value = plain(cell)
             elif not cell:

@@ -11,6 +11,7 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50
 _ROW_LINES = 1000  # so that a stray quote costs one line, not the rest of the file
 _BAD_QUOTE = 'a quoted cell is not closed where it ends; inside one, write a quote as ""'
+_CUT = "the last row has too few cells and no line break, so it may be cut short"
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
@@ -51,17 +52,17 @@ class Delimited(Parser):
             raise Incomplete(f"{self._place}: {self._no_header()}")
         if self._open_row:
             return self._hold_back(f"the quoted cell that opens in line {first_held}")
-        if chunk.values and ending is not Ending.FINAL and self._may_be_cut(chunk, ending):
+        if self._columns is None or not chunk.values or len(self._tail) > MAX_RECORD_BYTES:
+            return chunk
+        # Unlike JSON, a row does not show where it ends, so any doubt counts against it.
+        is_short = self._last_width < len(self._columns.names)
+        if ending is Ending.FINAL:
+            cut = {len(chunk.values) - 1: _CUT} if is_short else {}
+            return chunk._replace(refused=cut | chunk.refused)
+        is_bad = chunk.refused or not self._columns.accepts(chunk.values[-1])
+        if ending is Ending.OPEN or is_short or is_bad:
             return self._hold_back(f"line {first_held}, which has no line break,")
         return chunk
-
-    def _may_be_cut(self, last: Chunk, ending: Ending) -> bool:
-        """Unlike JSON, a row does not show where it ends, so any doubt holds it back."""
-        if self._columns is None or len(self._tail) > MAX_RECORD_BYTES:
-            return False
-        is_short = self._last_width < len(self._columns.names)
-        is_bad = bool(last.refused) or not self._columns.accepts(last.values[-1])
-        return ending is Ending.OPEN or is_short or is_bad
 
     def _check_encoding(self, first: int, lines: list[bytes]) -> None:
         for number, line in enumerate(lines, first):

@@ -88,6 +88,8 @@ class Registry:
 
     def decoded(self, records: Records) -> Records:
         """With JSON in place of Avro. A record that is refused keeps its own bytes."""
+        if min(records.values, default=b"") >= b"\1":  # none is framed
+            return records
         rendered, refused = {}, {}
         for index, value in enumerate(records.values):
             try:

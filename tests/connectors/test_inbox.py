@@ -34,7 +34,8 @@ def piped_run(store, *flags):
 
 def test_pipes_of_any_format_are_read_to_their_end(tmp_path):
     pipes = []
-    for data in (episodes(5, 10, "parquet"), episodes(10, 15, "csv.zst")):
+    cut_row = b"episode_id,owner_agent_id,tags,importance,reliability,tick\ne,a,t,1,0.9"
+    for data in (episodes(5, 10, "parquet"), episodes(10, 15, "csv.zst"), cut_row):
         reading, writing = os.pipe()
         os.write(writing, data)
         os.close(writing)
@@ -42,7 +43,7 @@ def test_pipes_of_any_format_are_read_to_their_end(tmp_path):
     paths = [f"episodes=/dev/fd/{pipe}" for pipe in pipes]
     cut_short = episodes(0, 5).decode() + '{"episode_id": '
     beliefwax("run", "-", *paths, "--store", tmp_path, input=cut_short, pass_fds=pipes)
-    assert counts(tmp_path) == (16, 15, 1)
+    assert counts(tmp_path) == (17, 15, 2)
     assert not any(tmp_path.glob("state/inbox/*/*"))
 
 
