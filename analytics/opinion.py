@@ -8,6 +8,12 @@ import polars as pl
 from beliefwax.analytics.query import Query
 from beliefwax.schemas.rules import Rules
 
+Measures = Callable[[pl.Expr], pl.Expr]
+"""Aggregates a column of scores into a struct."""
+
+IS_FIRST = pl.col("episodes") == 1
+"""Among updates: a belief's first."""
+
 
 def overall(rules: Rules) -> pl.Expr:
     """It is linear, so it serves for shares of scores as it does for scores."""
@@ -56,7 +62,7 @@ def dimensions_asked(rules: Rules, query: Query) -> list[str]:
 
 
 def per_dimension(
-    rows: pl.LazyFrame, key: str, measures: Callable[[pl.Expr], pl.Expr], asked: list[str]
+    rows: pl.LazyFrame, key: str, measures: Measures, asked: list[str]
 ) -> pl.LazyFrame:
     """One row per value of `key` and dimension, with the fields of the struct `measures` gives."""
     return (
@@ -68,15 +74,17 @@ def per_dimension(
     )
 
 
-def spread(beliefs: pl.LazyFrame, key: str, rules: Rules, query: Query) -> pl.LazyFrame:
-    """How the agents' scores are distributed. In a group, each agent has its mean as its voice."""
+def spread(
+    beliefs: pl.LazyFrame, key: str, rules: Rules, query: Query, measures: Measures
+) -> pl.LazyFrame:
+    """Measures of the agents' scores. In a group, each agent has its mean as its voice."""
     if rules.query.groups:
         beliefs = beliefs.group_by(key, "agent").agg(pl.col(*rules.places.dimensions).mean())
     asked = dimensions_asked(rules, query)
-    return per_dimension(beliefs.with_columns(overall(rules)), key, _measures, asked)
+    return per_dimension(beliefs.with_columns(overall(rules)), key, measures, asked)
 
 
-def _measures(score: pl.Expr) -> pl.Expr:
+def distribution(score: pl.Expr) -> pl.Expr:
     negative, positive = (score < 0).mean(), (score > 0).mean()
     return pl.struct(
         agents=pl.len().cast(pl.Int64),

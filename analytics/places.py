@@ -6,6 +6,7 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers, Reduction, last_by
 from beliefwax.analytics.opinion import (
+    distribution,
     initial,
     overall,
     place_or_group,
@@ -39,9 +40,13 @@ def names(ledgers: Ledgers) -> pl.LazyFrame:
 
 
 def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    """The updates up to the moment asked for. A place that is asked for brings its whole group."""
+    """The updates up to the moment asked for: belief by belief, each in log order.
+
+    A place that is asked for brings its whole group.
+    """
     query = with_whole_groups(query, ledgers.rules)
-    return query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
+    updates = query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
+    return updates.sort(pl.col("seq").min().over("agent", "place"), "seq")
 
 
 def _held(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
@@ -64,7 +69,7 @@ def places(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
             "--since and --until bound a trend; add --by day or --by tick, or use --as-of"
         )
     held = _held(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
-    return spread(held, "place", rules, query).sort("place", "dimension")
+    return spread(held, "place", rules, query, distribution).sort("place", "dimension")
 
 
 def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:

@@ -10,6 +10,7 @@ import polars as pl
 from beliefwax.analytics import places
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.opinion import (
+    IS_FIRST,
     dimensions_asked,
     initial,
     overall,
@@ -28,11 +29,10 @@ _TOTALS = {"tag": pl.col("tags").list.join(" + "), "channel": pl.col("channel")}
 
 
 def addends(updates: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:
-    """The updates with each score replaced by its `add`: belief by belief, in log order."""
-    is_first = pl.col("episodes") == 1
-    return updates.sort(pl.struct(*_BELIEF).rank("dense"), "seq").with_columns(
+    """From `places.history`: the updates with each score replaced by its `add`."""
+    return updates.with_columns(
         pl.col(name)
-        - _keep(name) * pl.when(is_first).then(initial(rules, name)).otherwise(pl.col(name).shift())
+        - _keep(name) * pl.when(IS_FIRST).then(initial(rules, name)).otherwise(pl.col(name).shift())
         for name in rules.places.dimensions
     )
 
@@ -43,8 +43,7 @@ def _keep(dimension: str) -> pl.Expr:
 
 def _shares(added: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:
     """From `addends`: each score's column holds the episode's share."""
-    belief = (pl.col("episodes") == 1).cum_sum()
-    return added.with_columns(_belief=belief).with_columns(
+    return added.with_columns(_belief=IS_FIRST.cum_sum()).with_columns(
         pl.col(name) * _keep(name).shift(-1, fill_value=1).cum_prod(reverse=True).over("_belief")
         for name in rules.places.dimensions
     )
@@ -57,6 +56,7 @@ def explain(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     updates = (
         query.matching(query.prefix(ledgers, "belief_updates"))
         .select(*ABOUT, *dimensions, *steps, "alpha", "episodes", "seq")
+        .sort("seq")
         .collect()
         .with_columns(pl.lit(query.where[column][0]).alias(column) for column in _BELIEF)
     )

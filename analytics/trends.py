@@ -5,8 +5,7 @@ from itertools import count
 
 import polars as pl
 
-from beliefwax.analytics.ledgers import last_by
-from beliefwax.analytics.opinion import place_or_group, spread
+from beliefwax.analytics.opinion import IS_FIRST, Measures, distribution, place_or_group, spread
 from beliefwax.analytics.query import Query, require_clock
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
@@ -31,68 +30,51 @@ def trend(updates: pl.LazyFrame, rules: Rules, query: Query) -> pl.LazyFrame:
         if query.every is not None and query.every < 1:
             raise BeliefwaxError(f"--every must be 1 or more, not {query.every}")
         period = rounded_up(period, query.every or _affordable_step(updates))
-    return over_time(updates, period, rules, query).rename({"period": query.by[0]})
-
-
-def over_time(updates: pl.LazyFrame, period: pl.Expr, rules: Rules, query: Query) -> pl.LazyFrame:
-    """The spread of opinion at the end of each period. A belief stands until its next episode."""
-    seen = pl.col("seen_time")
     if query.until is not None:
-        updates = updates.filter(seen < query.until)
-    changes = updates.select(
-        "agent",
-        "place",
-        "seq",
-        *rules.places.dimensions,
-        _group=place_or_group(rules),
-        _period=period,
-        _wanted=pl.lit(True) if query.since is None else seen >= query.since,
+        updates = updates.filter(pl.col("seen_time") < query.until)
+    return over_time(updates, period, rules, query, distribution).rename({"period": query.by[0]})
+
+
+def over_time(
+    updates: pl.LazyFrame, period: pl.Expr, rules: Rules, query: Query, measures: Measures
+) -> pl.LazyFrame:
+    """From `places.history`: the measures at the end of each period that touched a place."""
+    ends_belief = IS_FIRST.shift(-1, fill_value=True)
+    states = (
+        updates.select(
+            *("agent", *rules.places.dimensions),
+            place=place_or_group(rules),
+            period=period,
+            _is_last=ends_belief,
+            _wanted=pl.col("seen_time") >= query.since if query.since else True,
+        )
+        .filter(pl.col("_is_last") | (pl.col("period") != pl.col("period").shift(-1)))
+        .collect()
     )
-    latest = last_by(changes, "agent", "place", "_period").sort("_period").collect()
-    sizes = latest.group_by("_group").agg(size=pl.struct("agent", "place").n_unique())
+    # A point is a place in a period. A state stands from its own point to its belief's next.
     points = (
-        latest.filter("_wanted")
-        .select("_group", "_period")
-        .unique()
-        .join(sizes, on="_group")
-        .sort("_group", "_period")
+        states.group_by("place", "period")
+        .agg(pl.col("_wanted").any())
+        .join(states.group_by("place").agg(_beliefs=pl.col("_is_last").sum()), on="place")
+        .sort("place", "period")
         .with_row_index("_point")
     )
-    spans = _spans(latest, points)
-    batches = points.group_by(pl.col("size").cast(pl.Int64).cum_sum() // _AT_ONCE).agg(
-        first=pl.col("_point").min(), end=pl.col("_point").max() + 1
+    point = pl.col("_point")
+    ends = points.select("place", "period", point, _end=point.max().over("place") + 1)
+    spans = states.join(ends, on=("place", "period"), maintain_order="left").select(
+        *("agent", *rules.places.dimensions, point),
+        _end=pl.when("_is_last").then("_end").otherwise(point.shift(-1)),
     )
-    parts = [
-        spread(_standing(spans, first, end), "_point", rules, query).collect()
+    wanted = points.filter("_wanted")
+    batch = pl.col("_beliefs").cast(pl.Int64).cum_sum() // _AT_ONCE
+    batches = wanted.group_by(batch).agg(first=point.min(), end=point.max() + 1)
+    measured = pl.concat(
+        spread(_standing(spans, first, end), "_point", rules, query, measures).collect()
         for first, end in batches.select("first", "end").rows() or [(0, 0)]
-    ]
-    return (
-        points.select("_point", place="_group", period="_period")
-        .join(pl.concat(parts), on="_point")
-        .select(
-            "place", "dimension", "period", pl.exclude("_point", "place", "dimension", "period")
-        )
-        .sort("place", "dimension", "period")
-        .lazy()
     )
-
-
-def _spans(latest: pl.DataFrame, points: pl.DataFrame) -> pl.DataFrame:
-    """Each state of a belief, with the points at which it stands: from `_point`, before `_end`."""
-    ends = points.with_columns(_end=pl.col("_point").max().over("_group") + 1).drop("size")
-    return (
-        latest.join_asof(
-            ends.sort("_period"),
-            on="_period",
-            by="_group",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        .drop_nulls("_point")
-        .with_columns(
-            _end=pl.col("_point").shift(-1).over("agent", "place").fill_null(pl.col("_end"))
-        )
-    )
+    key = ("place", "dimension", "period")
+    rows = wanted.select("_point", "place", "period").join(measured, on="_point")
+    return rows.select(*key, pl.exclude("_point", *key)).sort(key).lazy()
 
 
 def _standing(spans: pl.DataFrame, first: int, end: int) -> pl.LazyFrame:
@@ -120,7 +102,7 @@ def _affordable_step(updates: pl.LazyFrame) -> int:
     cost, beliefs, span = (
         updates.group_by("place")
         .agg(
-            beliefs=(pl.col("episodes") == 1).sum().cast(pl.Int64),
+            beliefs=IS_FIRST.sum().cast(pl.Int64),
             ticks=tick.n_unique(),
             first=tick.min(),
             last=tick.max(),

@@ -113,7 +113,9 @@ class Survey:
         period = trends.rounded_up(number, trends.round_step(span, _TREND_POINTS))
         period = period.clip(None, number.max()).cast(self._history.schema[f"seen_{self.clock}"])
         updates = self._history.lazy().filter(place_or_group(self.rules).is_in(chosen))
-        return trends.over_time(updates, period, self.rules, Query()).collect()
+        return trends.over_time(
+            updates, period, self.rules, Query(), lambda score: pl.struct(mean=score.mean())
+        ).collect()
 
     @cached_property
     def declining(self) -> pl.DataFrame:
