@@ -68,9 +68,9 @@ def per_dimension(
     return (
         rows.group_by(key)
         .agg(measures(pl.col(name)).alias(name) for name in asked or ["overall"])
-        .unpivot(index=key, variable_name="dimension")
+        .unpivot(index=key, variable_name="dimension", value_name="_value")
         .filter(pl.col("dimension").is_in(asked))
-        .unnest("value")
+        .unnest("_value")
     )
 
 

@@ -96,14 +96,14 @@ def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 def best(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     rules = ledgers.rules
     query = with_members(query, rules)
-    choices = _held(ledgers, query).with_columns(order="place")
+    choices = _held(ledgers, query).with_columns(_order="place")
     if offered := query.where.get("place"):
         # A place that the agent has never met is still on offer, at its initial scores.
         anywhere = {column: values for column, values in query.where.items() if column != "place"}
         agents = _held(ledgers, replace(query, where=anywhere)).select("agent").unique()
         choices = (
-            agents.join(pl.LazyFrame({"place": offered}).with_row_index("order"), how="cross")
-            .join(choices.drop("order"), on=("agent", "place"), how="left")
+            agents.join(pl.LazyFrame({"place": offered}).with_row_index("_order"), how="cross")
+            .join(choices.drop("_order"), on=("agent", "place"), how="left")
             .with_columns(
                 pl.col("episodes").fill_null(0),
                 *(pl.col(name).fill_null(initial(rules, name)) for name in rules.places.dimensions),
@@ -111,7 +111,7 @@ def best(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         )
     return (
         choices.with_columns(overall(rules))
-        .sort("agent", -pl.col("overall"), "order")
+        .sort("agent", -pl.col("overall"), "_order")
         .unique("agent", keep="first", maintain_order=True)
         .select("agent", "place", "overall", *rules.places.dimensions, "episodes")
     )

@@ -126,6 +126,7 @@ def hearsay(added: pl.LazyFrame, rules: Rules, query: Query) -> pl.LazyFrame:
 def _by_source(share: pl.Expr) -> pl.Expr:
     is_heard, agents = pl.col("_heard"), pl.col("_agents").first().cast(pl.Int64)
     heard, lived = share * is_heard, share * ~is_heard
+    is_beyond_chance = heard.sum().abs() > 4 * (heard**2).sum().sqrt()  # standard errors
     return pl.struct(
         agents=agents,
         first_hand=lived.sum() / agents,
@@ -133,16 +134,7 @@ def _by_source(share: pl.Expr) -> pl.Expr:
         hearsay_share=(heard.abs().sum() / share.abs().sum()).fill_nan(None),
         first_hand_episodes=(~is_heard).sum().cast(pl.Int64),
         hearsay_episodes=is_heard.sum().cast(pl.Int64),
-        contradicts=_side(heard) * _side(lived) < 0,
-    )
-
-
-def _side(parts: pl.Expr) -> pl.Expr:
-    """The sign of the sum where chance would hardly give it (3 standard errors), else 0."""
-    return (
-        pl.when(parts.sum().abs() > 3 * (parts**2).sum().sqrt())
-        .then(parts.sum().sign())
-        .otherwise(0)
+        contradicts=(heard.sum() * lived.sum() < 0) & is_beyond_chance,
     )
 
 

@@ -21,6 +21,7 @@ from beliefwax.analytics.shares import addends
 from beliefwax.schemas.rules import Rules
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 _BLOCKS = 500
 _FEWEST_BLOCKS = 16
@@ -77,6 +78,7 @@ def _blocks(added: pl.LazyFrame, rules: Rules) -> pl.DataFrame:
             (pl.col(scores) ** 2).sum().name.prefix("_squares_"),
             episodes=pl.len(),
         )
+        .filter(pl.len().over("place") >= _FEWEST_BLOCKS)
         .sort("place", "_block")
         .collect()
     )
@@ -95,36 +97,48 @@ def _shifts_in(blocks: pl.DataFrame, dimension: str, tests: int) -> Iterator[tup
 
 
 def _breaks(series: Floats, offset: int, level: float) -> Iterator[tuple[int, float]]:
-    """Binary segmentation: the likeliest break if chance would hardly give it, then each side's."""
-    if len(series) >= _FEWEST_BLOCKS:
-        edge, chance = _likeliest_break(series)
-        if chance < level:
-            yield offset + edge, chance
-            yield from _breaks(series[:edge], offset, level)
-            yield from _breaks(series[edge:], offset + edge, level)
+    """Split at the likeliest step, or else spell, if chance would hardly give it; then recurse."""
+    n = len(series)
+    ranks = pl.Series(series).round(12).rank().to_numpy() - (n + 1) / 2
+    if n < _FEWEST_BLOCKS or not ranks.any():
+        return
+    inner = np.arange(_FEWEST_BLOCKS // 2, n - _FEWEST_BLOCKS // 2 + 1, 1 + n // 250)
+    # Stretches overlap so much that they count as far fewer tries than there are.
+    for starts, ends, tries in (
+        (np.arange(1, n), np.array([n]), 2 * log2(n)),
+        (inner, inner, 4 * n),
+    ):
+        start, end = _oddest_stretch(ranks, starts, ends)
+        if start < end and (chance := tries * _chance(ranks, start, end)) < level:
+            edges = sorted({0, start, end, n})
+            yield from ((offset + edge, chance) for edge in edges[1:-1])
+            for first, last in pairwise(edges):
+                yield from _breaks(series[first:last], offset + first, level)
+            return
 
 
-def _likeliest_break(series: Floats) -> tuple[int, float]:
-    """Where the mean rank changes most, and about the most that the odds of that by chance can be.
+def _oddest_stretch(ranks: Floats, starts: Indices, ends: Indices) -> tuple[int, int]:
+    sums = np.concatenate(([0], ranks.cumsum()))
+    size = ends - starts[:, None]
+    weight = np.where(size > 0, size * (len(ranks) - size), np.inf)
+    row, column = divmod(((sums[ends] - sums[starts, None]) ** 2 / weight).argmax(), len(ends))
+    return int(starts[row]), int(ends[column])
+
+
+def _chance(ranks: Floats, start: int, end: int) -> float:
+    """About the most that the odds of so odd a stretch can be, in a steady series.
 
     Fights are rare and heavy, so this uses ranks and Bernstein's bound, not a normal tail.
     """
-    n = len(series)
-    ranks = pl.Series(series).round(12).rank().to_numpy() - (n + 1) / 2
-    if not ranks.any():
-        return 0, 1.0
-    left = np.arange(1, n)
-    excess, weight = np.abs(ranks.cumsum()[:-1]), left * (n - left) / n
-    edge = int((excess**2 / weight).argmax()) + 1
-    shorter = 1 - min(edge, n - edge) / n * 2  # a sum over half the series has no skew
-    gap = excess[edge - 1]
-    variance = weight[edge - 1] * ranks.var() + shorter * np.abs(ranks).max() * gap / 3
-    # Trouble comes in spells, and blocks that resemble their neighbours are less evidence.
-    rest = np.concatenate([side - side.mean() for side in np.split(ranks, [edge])])
+    share, gap = (end - start) / len(ranks), abs(ranks[start:end].sum())
+    skew = abs(1 - 2 * share) * np.abs(ranks).max() * gap / 3  # none, over half of the series
+    variance = share * (1 - share) * (ranks @ ranks) + skew
+    # Trouble comes in bouts, and blocks that resemble their neighbours are less evidence.
+    rest = np.concatenate(
+        [part - part.mean() for part in np.split(ranks, [start, end]) if len(part)]
+    )
     likeness = np.clip(rest[1:] @ rest[:-1] / max(rest @ rest, 1e-9), 0, 0.95)
-    variance *= (1 + likeness) / (1 - likeness)
-    searched = 2 * log2(n)  # the edges tried overlap so much that they count as this many
-    return edge, 2 * searched * exp(-(gap**2) / (2 * variance))
+    return 2 * exp(-(gap**2) / (2 * variance) * (1 - likeness) / (1 + likeness))
 
 
 def _job(ledgers: Ledgers, query: Query) -> pl.LazyFrame:

@@ -44,24 +44,24 @@ def over_time(
         updates.select(
             *("agent", *rules.places.dimensions),
             place=place_or_group(rules),
-            period=period,
+            _period=period,
             _is_last=ends_belief,
             _wanted=pl.col("seen_time") >= query.since if query.since else True,
         )
-        .filter(pl.col("_is_last") | (pl.col("period") != pl.col("period").shift(-1)))
+        .filter(pl.col("_is_last") | (pl.col("_period") != pl.col("_period").shift(-1)))
         .collect()
     )
     # A point is a place in a period. A state stands from its own point to its belief's next.
     points = (
-        states.group_by("place", "period")
+        states.group_by("place", "_period")
         .agg(pl.col("_wanted").any())
         .join(states.group_by("place").agg(_beliefs=pl.col("_is_last").sum()), on="place")
-        .sort("place", "period")
+        .sort("place", "_period")
         .with_row_index("_point")
     )
     point = pl.col("_point")
-    ends = points.select("place", "period", point, _end=point.max().over("place") + 1)
-    spans = states.join(ends, on=("place", "period"), maintain_order="left").select(
+    ends = points.select("place", "_period", point, _end=point.max().over("place") + 1)
+    spans = states.join(ends, on=("place", "_period"), maintain_order="left").select(
         *("agent", *rules.places.dimensions, point),
         _end=pl.when("_is_last").then("_end").otherwise(point.shift(-1)),
     )
@@ -72,9 +72,11 @@ def over_time(
         spread(_standing(spans, first, end), "_point", rules, query, measures).collect()
         for first, end in batches.select("first", "end").rows() or [(0, 0)]
     )
-    key = ("place", "dimension", "period")
-    rows = wanted.select("_point", "place", "period").join(measured, on="_point")
-    return rows.select(*key, pl.exclude("_point", *key)).sort(key).lazy()
+    key = ("place", "dimension", "_period")
+    rows = wanted.select("_point", "place", "_period").join(measured, on="_point")
+    return (
+        rows.select(*key, pl.exclude("_point", *key)).sort(key).rename({"_period": "period"}).lazy()
+    )
 
 
 def _standing(spans: pl.DataFrame, first: int, end: int) -> pl.LazyFrame:

@@ -16,6 +16,7 @@ from beliefwax.analytics.query import Query
 _HISTORY_ROWS = 1_000_000
 _TREND_POINTS = 100
 _PLACES_SHOWN = 20
+_PLACES_TESTED = 200
 _LINES_SHOWN = 8
 
 
@@ -89,7 +90,14 @@ class Survey:
 
     @cached_property
     def shifts(self) -> pl.DataFrame:
-        return shifts.shifts(self._added.lazy(), self.rules, Query()).collect()
+        place = place_or_group(self.rules)
+        busiest = (
+            self._beliefs.group_by(place)
+            .agg(pl.col("episodes").sum())
+            .top_k(_PLACES_TESTED, by=("episodes", "place"))
+        )
+        added = self._added.lazy().filter(place.is_in(busiest["place"].to_list()))
+        return shifts.shifts(added, self.rules, Query()).collect()
 
     @cached_property
     def clock(self) -> str | None:

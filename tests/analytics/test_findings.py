@@ -1,0 +1,68 @@
+"""The analytics see only the events, and must find what the simulator planted in them."""
+
+import random
+
+import pytest
+
+from beliefwax.analytics.report import Survey, findings, survey
+from beliefwax.analytics.store import open_ledgers
+from beliefwax.producer.simulator import simulate
+from tests.model_cases import run, stored
+from tests.support import Operator, episode
+
+
+def simulated(path, streams, **options):
+    story, operator = simulate(path / "events", **options), Operator()
+    for stream in streams:
+        operator.feed(stream, (path / f"events/{stream}.jsonl").read_bytes().splitlines())
+    return story, stored(path / "out", operator)
+
+
+def headlines(store):
+    with open_ledgers(store) as ledgers:
+        return [finding.headline for finding in findings(Survey(ledgers))]
+
+
+def about(word, lines):
+    return [line for line in lines if word in line]
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_the_planted_story_is_found_and_no_other(tmp_path, seed):
+    story, store = simulated(tmp_path, ["episodes", "answers", "vitals"], events=8000, seed=seed)
+    found = headlines(store)
+
+    assert "unfair" in about(f"find {story.unfair_depot} ", found)[0]
+    assert story.fair_depot in store.ranking()["place"][0]
+    assert about("hearsay", found) == [f"The bad name of {story.rumoured_place} is hearsay"]
+    assert about("rubber", found) == [f"{story.stamping_engineer} rubber-stamps"]
+    assert about(f"{story.ailing_agent} is getting worse at {story.declining_capability}", found)
+    assert about(f"{story.unhealthy_module} module of {story.ailing_agent}", found)
+    assert about(f"{story.dangerous_place} turned dangerous", found)
+    assert not about("split", found)
+
+    shifts = store.query("shifts")
+    assert set(shifts["place"]) == {story.dangerous_place}
+    assert shifts.filter(dimension="safety")["tick"].item() == pytest.approx(
+        story.danger_tick, abs=50
+    )
+    assert store.query("shifts", as_of_tick=story.danger_tick - 1).is_empty()
+
+
+def test_a_long_history_is_sampled_by_agent_and_the_page_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "_HISTORY_ROWS", 2000)
+    story, store = simulated(tmp_path, ["episodes"], events=8000)
+    page = store.report().read_text()
+    assert f"{story.dangerous_place} turned dangerous" in page
+    assert " of the 50 agents." in page
+
+
+def test_two_camps_are_a_split(tmp_path):
+    def visit(n):
+        tag = "queue_served" if n % 2 else "queue_denied"
+        force = random.Random(n).uniform(0.4, 0.5) * (2 if n % 2 else 0.7)
+        return episode(n, owner_agent_id=f"agent-{n % 20}", tags=[tag], importance=force)
+
+    assert "Opinion on depot is split" in headlines(
+        run(tmp_path, "episodes", map(visit, range(200)))
+    )

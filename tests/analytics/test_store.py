@@ -1,0 +1,86 @@
+import subprocess
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from beliefwax.analytics import BeliefwaxError, Store
+from beliefwax.analytics import ledgers as ledgers_module
+from beliefwax.analytics.catalog import RESULTS, reductions
+from beliefwax.analytics.store import open_ledgers
+from beliefwax.producer.simulator import simulate
+from tests.model_cases import run, stored
+from tests.support import COMMAND, Operator, beliefwax, episode, wait_for, write_lines
+
+EVENTS = [episode(1), episode(2, owner_agent_id="agent-2", channel="RUMOR", tags=["queue_denied"])]
+
+
+def test_an_empty_store_gives_every_result_with_its_columns(tmp_path):
+    empty, full = stored(tmp_path / "empty", Operator()), run(tmp_path / "full", "episodes", EVENTS)
+    for name in RESULTS:
+        assert empty.query(name).schema == full.query(name).schema
+        assert empty.query(name).height == (name in ("yield", "waits"))
+    assert_frame_equal(empty.explain("a", "b"), full.explain("agent-1", "depot").clear())
+    assert empty.places(by="tick").is_empty()
+    assert len(empty.analyze()) == len(RESULTS)
+    assert "empty so far" in empty.report().read_text()
+
+
+def test_unknown_names_get_the_nearest(tmp_path, caplog):
+    store = run(tmp_path, "episodes", EVENTS)
+    with pytest.raises(BeliefwaxError, match="did you mean beliefs"):
+        store.query("belief")
+    assert store.beliefs(agent="agent-1", place="depot").height == 1
+    assert not caplog.messages
+    assert store.beliefs(place=["depot", "Deopt"]).height == 2
+    assert caplog.messages == ["no place is called `Deopt`; did you mean depot?"]
+
+
+def test_diff_gives_what_other_rules_moved(tmp_path):
+    before = run(tmp_path / "before", "episodes", EVENTS)
+    deaf = run(tmp_path / "deaf", "episodes", EVENTS, places={"channels": {"RUMOR": 0.0}})
+    keen = run(tmp_path / "keen", "episodes", EVENTS, places={"channels": {"RUMOR": 0.8}})
+    assert before.diff(before).is_empty()
+    moved = before.diff(keen, "beliefs")
+    assert moved["agent", "measure"].rows() == [("agent-2", "fairness"), ("agent-2", "reliability")]
+    assert moved["change"].to_list() == pytest.approx(moved["before"].to_list())
+    gone = before.diff(deaf).filter(pl.col("result") == "beliefs")
+    assert (gone.height, gone["after"].count()) == (6, 0)
+
+
+def test_saved_reductions_equal_a_full_scan_also_after_a_crash(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledgers_module, "_WORTH_SAVING", 1)
+    simulate(tmp_path / "all", events=6000)
+    logs = {path.name: path.read_bytes().splitlines() for path in (tmp_path / "all").iterdir()}
+    store = Store(tmp_path / "out")
+
+    def append(third):
+        for name, lines in logs.items():
+            part = lines[len(lines) * third // 3 : len(lines) * (third + 1) // 3]
+            write_lines(tmp_path / "events" / name, part)
+
+    def read():
+        return (tmp_path / "out/store.json").exists() and store.status()["read"].sum()
+
+    def check():
+        with open_ledgers(store) as ledgers:
+            for each in reductions(ledgers):
+                present, scanned = ledgers.present(each), each.reduce(ledgers.scan(each.ledger))
+                assert_frame_equal(present.collect(), scanned.collect(), check_row_order=False)
+
+    append(0)
+    follow = [*COMMAND, "run", "events", "--follow", "--checkpoint-every", "0.05"]
+    with subprocess.Popen(follow, cwd=tmp_path) as flow:
+        try:
+            wait_for(lambda: read() > 1990)
+            check()
+            append(1)
+            wait_for(lambda: read() > 2100)
+        finally:
+            flow.kill()
+    check()
+    (tmp_path / "out/cache/daily-queen-lines.parquet").write_bytes(b"PAR1 torn")
+    append(2)
+    beliefwax("run", "events", cwd=tmp_path)
+    check()
+    assert read() == 6000

@@ -1,0 +1,92 @@
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from beliefwax.analytics import queen
+from tests.model_cases import at, stored
+from tests.support import NOON, Operator
+
+DAY = 86_400
+
+
+def asked(name, seconds, answer=None, after=60, **fields):
+    """The open record, and then the answered one."""
+    question = {"id": name, "session": name, "kind": "irreversible", "engineer": "eng-1", **fields}
+    question["ms"] = NOON + 1000 * seconds
+    closing = {"answer": answer, "answered_ms": question["ms"] + 1000 * after}
+    return [("answers", question)] + [("answers", question | closing)] * (answer is not None)
+
+
+def vetoed(session, seconds, **fields):
+    return [("vetoes", {"id": "v", "session": session, "ms": NOON + 1000 * seconds, **fields})]
+
+
+LOG = [
+    *asked("a", 0, "Yes, please!", after=10),
+    *asked("b", 100, "yes please", after=20),
+    *vetoed("b", 200, merged=True),
+    *asked("c", 300, "ok", after=90, engineer="eng-2"),
+    *asked("d", 400, question="Drop it?"),
+    *asked("e", DAY, "stop", after=1000, engineer="eng-2"),
+    *vetoed("f", 2 * DAY, kind="regret", owner="eng-2", correction="it broke the export"),
+]
+
+
+def store_of(path, log):
+    return stored(path, Operator().feed_mixed(log))
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """In this order, a miss is logged and then taken back."""
+    return store_of(tmp_path_factory.mktemp("store"), LOG[::-1])
+
+
+def test_the_yield_and_its_interval(store):
+    team = store.team_yield().row(0, named=True)
+    assert [team[name] for name in ("no", "stamps", "missed", "reward")] == [3, 1, 1, -1]
+    assert [team["share_low"], team["share_high"]] == pytest.approx([0.3006, 0.9544], abs=1e-4)
+    assert store.team_yield(alpha=2, beta=0.5)["reward"].item() == 0.5
+
+
+def test_a_group_with_only_a_miss_has_no_share(store):
+    rows = store.team_yield(by="day,engineer")["engineer", "answered", "missed", "share_low"].rows()
+    assert [row[:3] for row in rows] == [
+        ("eng-1", 2, 0),
+        ("eng-2", 1, 0),
+        ("eng-2", 1, 0),
+        ("eng-2", 0, 1),
+    ]
+    assert rows[-1][-1] is None
+
+
+def test_a_plain_date_covers_its_whole_day(store):
+    day = str(at(DAY).date())
+    assert store.team_yield(since=day, until=day)["answered"].item() == 1
+    assert store.team_yield(as_of=day)["answered"].item() == 4
+    assert store.team_yield(until=at(10))["answered"].item() == 0
+    assert store.team_yield(as_of=at(10))["answered"].item() == 1
+
+
+def test_what_lies_behind_the_yield(store):
+    assert store.query("waits")["median_seconds"].item() == 55
+    assert store.query("open-escalations")["id", "question"].rows() == [("d", "Drop it?")]
+    assert store.query("open-escalations", as_of=at(350))["id"].to_list() == ["c"]
+    assert store.query("misses")["cause", "correction"].rows() == [
+        ("regret", "it broke the export")
+    ]
+    assert store.query("no-answers").rows() == [("yes please", 2, 1), ("stop", 1, 1)]
+
+
+@settings(max_examples=10)
+@given(st.integers(0, len(LOG) - 1), st.integers())
+def test_as_of_equals_a_fresh_run_over_that_prefix(tmp_path_factory, cut, seed):
+    whole = store_of(tmp_path_factory.mktemp("whole"), random.Random(seed).sample(LOG, len(LOG)))
+    prefix = store_of(tmp_path_factory.mktemp("prefix"), LOG[: cut + 1])
+    last = LOG[cut][1]
+    as_of = at((last.get("answered_ms", last["ms"]) - NOON) / 1000)
+    for result in queen.RESULTS:
+        assert_frame_equal(whole.query(result.name, as_of=as_of), prefix.query(result.name))
