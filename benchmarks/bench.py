@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.measuring import (
@@ -23,7 +23,7 @@ from benchmarks.measuring import (
     say,
 )
 from benchmarks.workloads import CHUNK, Record, Workload
-from deploy.local.broker import create_topic
+from deploy.local.broker import create_topic, total_offsets
 
 CACHE = Path(__file__).parent.parent / ".cache" / "benchmarks"
 BELIEFWAX = Path(sys.executable).with_name("beliefwax")
@@ -57,13 +57,13 @@ class Bench:
         """The prefix of topics that hold `count` events, filled now unless they were kept."""
         prefix = f"{workload.name}-{count}."
         topics = [prefix + stream for stream in workload.streams]
-        if self.records_in(topics) != count:
+        if total_offsets(self.address, topics) != count:
             say(f"filling {', '.join(topics)}")
             self.delete_topics(prefix)
             for topic in topics:
                 create_topic(self.address, topic, workload.partitions)
             self.send(prefix, workload.records(count))
-            if (found := self.records_in(topics)) != count:
+            if (found := total_offsets(self.address, topics)) != count:
                 raise BenchmarkError(f"{prefix}* took {found:,} of {count:,} events")
         return prefix
 
@@ -123,15 +123,6 @@ class Bench:
     def store(self) -> Path:
         """The store of the latest `drain`."""
         return self.scratch / "store"
-
-    def records_in(self, topics: list[str]) -> int:
-        with Consumer({"bootstrap.servers": self.address, "group.id": "counting"}) as consumer:
-            listed = consumer.list_topics().topics
-            return sum(
-                consumer.get_watermark_offsets(TopicPartition(topic, partition))[1]
-                for topic in listed.keys() & topics
-                for partition in listed[topic].partitions
-            )
 
 
 def output_of(command: Command) -> bytes:

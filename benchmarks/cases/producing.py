@@ -18,6 +18,7 @@ from benchmarks.measuring import (
 )
 from benchmarks.peers import ceiling
 from benchmarks.workloads import USUAL
+from deploy.local.broker import total_offsets
 
 BACKLOG = 200_000
 
@@ -69,7 +70,7 @@ def _against_bare(bench: Bench, bare: Sender, ours: Sender) -> Iterator[Finding]
                 started = time.monotonic()
                 sender(prefix, count)
                 seconds = time.monotonic() - started
-            if (found := bench.records_in([f"{prefix}episodes"])) != count:
+            if (found := total_offsets(bench.address, [f"{prefix}episodes"])) != count:
                 raise BenchmarkError(f"{found:,} of {count:,} episodes arrived")
             return Drain(seconds, peak_mb=0)
 

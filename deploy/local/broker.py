@@ -19,6 +19,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
@@ -180,12 +181,32 @@ class Broker:
 def create_topic(
     address: str, name: str, partitions: int = 1, settings: Mapping[str, str] | None = None
 ) -> None:
-    """Returns once the topic is listed with all its partitions."""
+    """Returns once the topic is listed and all its partitions are served."""
     admin = AdminClient({"bootstrap.servers": address})
     topic = NewTopic(name, partitions, config=dict(settings or {}))
     admin.create_topics([topic], request_timeout=TIMEOUT_SECONDS)[name].result()
     while name not in admin.list_topics(timeout=TIMEOUT_SECONDS).topics:
         time.sleep(0.02)
+    total_offsets(address, [name])
+
+
+def total_offsets(address: str, topics: Sequence[str]) -> int:
+    """The sum of the end offsets of those topics that exist.
+
+    A new topic or a restarted broker lists partitions before it leads them, so this waits.
+    """
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    with Consumer({"bootstrap.servers": address, "group.id": "unused"}) as consumer:
+        while time.monotonic() < deadline:
+            with suppress(KafkaException):
+                listed = consumer.list_topics(timeout=10).topics
+                return sum(
+                    consumer.get_watermark_offsets(TopicPartition(topic, partition), 10)[1]
+                    for topic in listed.keys() & topics
+                    for partition in listed[topic].partitions
+                )
+            time.sleep(0.05)
+    raise BrokerError(f"{address} does not serve {', '.join(topics)}")
 
 
 def group_lag(address: str, group: str) -> dict[tuple[str, int], int]:

@@ -10,6 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.measuring import BenchmarkError
 from benchmarks.peers import job
 from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Episodes
+from deploy.local.broker import total_offsets
 
 SMALL = Episodes("small", agents=20, places=5)
 
@@ -60,7 +61,7 @@ def test_a_backlog_is_filled_once_with_each_agent_on_one_partition(broker, prefi
     bench, workload = Bench(broker.address, tmp_path, rounds=1), Episodes(prefix, agents=20)
     bench.backlog(workload, 400)
     topic = bench.backlog(workload, 400) + "episodes"
-    assert bench.records_in([topic]) == 400
+    assert total_offsets(broker.address, [topic]) == 400
     with Consumer({"bootstrap.servers": broker.address, "group.id": prefix}) as consumer:
         consumer.assign([TopicPartition(topic, partition, 0) for partition in range(4)])
         homes = {(message.key(), message.partition()) for message in consumer.consume(400, 60)}
