@@ -7,55 +7,77 @@ from beliefwax.analytics.query import Query, Result
 from beliefwax.schemas.scenes import TRANSITIONS
 
 _TOTALS = {name: f"total_{name.partition('_')[2]}" for name in TRANSITIONS}
+_TALLY = (*_TOTALS.values(), *TRANSITIONS, "seen_step", "left_step")
 _PLACE = ("room", "container")
 
 
 def _latest_scene(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """The rows that still matter, of the latest scene under each room's name."""
+    """Of the latest scene under each room's name, the rows that still matter.
+
+    Those are the first, the last about each character and container, and those that a belief
+    points back to.
+    """
+    rows = rows.select(pl.exclude("id", "time", "seen_time", "source", "partition", "offset"))
     opens = pl.col("step") == 1
-    kept = last_by(
-        rows.select(pl.exclude("id", "time", "seen_time", "source", "partition", "offset"))
-        .with_columns(opens=opens),
-        *_PLACE,
-        "character",
-        "left_sure",
-        "opens",
-    )  # fmt: skip
-    opening = pl.col("seq").filter("opens").max().over("room")
-    return kept.filter(pl.col("seq") >= opening.fill_null(0))
+    scene = rows.select("room", "step", "character", "slot", "seq").filter(
+        pl.col("seq") >= pl.col("seq").filter(opens).max().over("room").fill_null(0)
+    )
+    last = scene.group_by("room", "character", "slot").agg(pl.col("seq").max())
+    believed = (
+        _tallies(rows.join(last, on="seq", how="semi"))
+        .unpivot(["seen_step", "left_step"], index="room", value_name="step")
+        .join(scene, on=("room", "step"))
+    )
+    kept = pl.concat(part.select("seq") for part in (scene.filter(opens), last, believed))
+    return rows.join(kept, on="seq", how="semi")
 
 
 SCENES = Reduction("scenes", "scene_updates", _latest_scene)
 
 
+def _tallies(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """One row per event and container."""
+    return (
+        rows.with_columns(pl.col("tallies").str.json_decode(pl.List(pl.List(pl.Int64))))
+        .with_columns(index=pl.int_ranges(pl.col("tallies").list.len()))
+        .explode("tallies", "index", empty_as_null=False, keep_nulls=False)
+        .select(
+            *("room", "character", "seq", pl.coalesce("slot", "index")),
+            *(
+                pl.col("tallies").list.get(at, null_on_oob=True).alias(name)
+                for at, name in enumerate(_TALLY)
+            ),
+        )
+    )
+
+
+def _scenes(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    return query.matching(query.reduced(ledgers, SCENES), "room")
+
+
 def _minds(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     """One row per room, container and character: the truth, what it holds, and its counts."""
-    rows = query.matching(query.reduced(ledgers, SCENES), "room")
+    rows = _scenes(ledgers, query)
     rooms = rows.group_by("room").agg(closed=(pl.col("type") == "close").any())
-    at_door = rows.filter(pl.col("character").is_not_null())
-    characters = last_by(at_door, "room", "character").select(
+    last = last_by(rows, "room", "character", "slot")
+    characters = last.drop_nulls("character").select(
         "room", "character", "seat", inside=pl.col("type") == "enter", door_step="step"
     )
-    of_containers = query.matching(rows.filter(pl.col("container").is_not_null()), "container")
-    containers = last_by(of_containers, *_PLACE).select(
-        *_PLACE, "item", "changed_step", "sure", *_TOTALS.values()
+    containers = query.matching(last.drop_nulls("slot"), "container").select(
+        *_PLACE, "slot", "item", changed_step="step"
     )
-    key = (*_PLACE, "character")
-    settled = last_by(at_door, *key).select(
-        *key, *TRANSITIONS, pl.col(*_TOTALS.values()).name.suffix("_then")
-    )
-    carried = last_by(at_door.filter("left_sure"), *key).select(
-        *key, holds="item", seen_step="changed_step", witnesses="sure"
-    )
-    sure = _has_seat("sure", "seat")
+    tallies = _tallies(last)
+    totals = last_by(tallies.select("room", "slot", *_TOTALS.values(), "seq"), "room", "slot")
+    contents = rows.drop_nulls("slot").select("room", "slot", seen_step="step", holds="item")
+    sure = pl.col("inside") & _shown(ledgers, "door_step", "changed_step")
     return (
-        containers.join(characters, on="room")
+        containers.join(totals, on=("room", "slot"))
+        .join(characters, on="room")
         .join(rooms, on="room")
-        .join(settled, on=key, how="left")
-        .join(carried, on=key, how="left")
+        .join(tallies, on=("room", "slot", "character"), how="left", suffix="_then")
+        .join(contents, on=("room", "slot", "seen_step"), how="left")
         .select(
-            *key,
-            *("seat", "door_step", "item", "witnesses", "closed"),
+            *(*_PLACE, "character", "seat", "door_step", "left_step", "item", "closed"),
             *map(_count, TRANSITIONS),
             sure=sure,
             believes=pl.col("seen_step").is_not_null(),
@@ -65,16 +87,29 @@ def _minds(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
+def _shown(ledgers: Ledgers, entered: str, changed: str) -> pl.Expr:
+    """Whether a stay that began at one step showed the content that came at another."""
+    return (pl.col(entered) < pl.col(changed)) | (ledgers.rules.scenes.containers == "open")
+
+
+def _onlookers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    """Who was inside at each leaving, and since when."""
+    return (
+        _scenes(ledgers, query)
+        .drop_nulls("entered")
+        .select("room", pl.col("entered").str.json_decode(pl.List(pl.Int64)), left_step="step")
+        .with_columns(viewer_seat=pl.int_ranges(pl.col("entered").list.len()))
+        .explode("entered", "viewer_seat")
+        .filter(pl.col("entered") > 0)
+    )
+
+
 def _count(transition: str) -> pl.Expr:
     """What was settled at the door, plus what the character has been able to notice since."""
     total = _TOTALS[transition]
     since = pl.col(total) - pl.col(f"{total}_then").fill_null(0)
     notices = pl.col("inside") | (transition == "knowledge_lost")
     return pl.col(transition).fill_null(0) + pl.when(notices).then(since).otherwise(0)
-
-
-def _has_seat(digits: str, seat: str) -> pl.Expr:
-    return pl.col(digits).str.slice(pl.col(seat), 1).eq_missing("1")
 
 
 def epistemics(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
@@ -89,14 +124,15 @@ def epistemics(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     subjects = minds.rename({"character": "subject"})
     sure, is_self = pl.col("sure"), pl.col("viewer") == pl.col("subject")
     # Two are sure together exactly when one change is shown to both.
-    saw_together = pl.col("viewer_seen_step") > pl.col("door_step")
-    can_judge = ~sure & pl.col("viewer_sure") & _has_seat("witnesses", "viewer_seat")
+    saw_together = _shown(ledgers, "door_step", "viewer_seen_step")
+    saw_it_leave = pl.col("entered").is_not_null() & _shown(ledgers, "entered", "seen_step")
+    can_judge = ~sure & pl.col("viewer_sure") & saw_it_leave
     state = (
         pl.when(is_self & sure)
         .then(pl.lit("KNOWS_X"))
         .when(is_self & pl.col("believes"))
         .then(pl.lit("BELIEVES_X"))
-        .when(sure & (saw_together | (ledgers.rules.scenes.containers == "open")))
+        .when(sure & saw_together)
         .then(pl.lit("KNOWS_TRUTH"))
         .when(can_judge & pl.col("holds").eq_missing(pl.col("item")))
         .then(pl.lit("BELIEVES_TRUTH"))
@@ -107,6 +143,7 @@ def epistemics(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     return (
         query.matching(viewers, "viewer")
         .join(query.matching(subjects, "subject"), on=_PLACE)
+        .join(_onlookers(ledgers, query), on=("room", "left_step", "viewer_seat"), how="left")
         .select(
             *_PLACE,
             "viewer",

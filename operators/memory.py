@@ -7,14 +7,13 @@ so nothing ever has to be undone. Values, evidence and summaries live in the led
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-import msgspec
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from beliefwax.operators.per_event import EventModel, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.fields import greatest
+from beliefwax.schemas.fields import greatest, json_text
 from beliefwax.schemas.ledgers import Ledger, Row
 from beliefwax.schemas.memory import (
     MEMORY_CHANGES,
@@ -202,7 +201,7 @@ class _Edit:
         value: object,
         evidence: tuple[str, ...] | None = None,
     ) -> None:
-        encoded = None if value is None else msgspec.json.encode(value).decode()
+        encoded = None if value is None else json_text(value)
         self._rows.append(
             MemoryChange(
                 *self._heading, kind, change, key, item.position, item.text, encoded, evidence

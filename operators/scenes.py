@@ -2,7 +2,8 @@
 
 A room has people x people x containers labels, so they are derived when reading. An event costs
 people + containers at most: a container keeps running totals of its transitions, and a viewer's
-own counts are settled against them only at the door.
+own counts are settled against them only at the door. Those go into one row, as plain numbers,
+since a row for each container would let a backlog from one large room fill the memory.
 """
 
 from typing import ClassVar, cast
@@ -12,7 +13,7 @@ from msgspec import Struct
 from beliefwax.operators.per_event import EventModel, Ignored, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.fields import greatest
+from beliefwax.schemas.fields import greatest, json_text
 from beliefwax.schemas.ledgers import Ledger, Row
 from beliefwax.schemas.scenes import (
     MAX_CONTAINERS,
@@ -32,16 +33,21 @@ _NONE: Counts = (0, 0, 0, 0)
 _NO_CHANGE = Ignored("it changes nothing")
 
 
+class Belief(Struct, array_like=True, gc=False):
+    item: str | None
+    seen_step: int
+    left_step: int
+
+
 class Container(Struct, array_like=True, gc=False):
+    slot: int
     item: str | None = None
     changed_step: int = 0
-    sure: str = ""
-    """A digit for each seat. Seats past its end are not sure."""
     lost: int = 0
     regained: int = 0
     falsified: int = 0
     corrected: int = 0
-    beliefs: dict[int, str | None] = {}
+    beliefs: dict[int, Belief] = {}
     """By seat, what those hold who are no longer sure."""
     accounts: dict[int, Counts] = {}
     """By seat: while inside, the transitions missed; while outside, those witnessed.
@@ -52,20 +58,43 @@ class Container(Struct, array_like=True, gc=False):
     def show(self, seat: int) -> None:
         """Somebody who held a belief sees the content again."""
         self.regained += 1
-        self.corrected += self.beliefs.pop(seat) != self.item
+        self.corrected += self.beliefs.pop(seat).item != self.item
+
+    def witnessed(self, seat: int) -> Counts:
+        """The totals less the account: for somebody inside, the transitions that count."""
+        lost, regained, falsified, corrected = self.accounts.get(seat, _NONE)
+        return (
+            self.lost - lost,
+            self.regained - regained,
+            self.falsified - falsified,
+            self.corrected - corrected,
+        )
+
+    def turn(self, seat: int) -> None:
+        """At the door, an account of what was missed becomes one of what was witnessed, or back."""
+        missed_losses = self.accounts.get(seat, _NONE)[0]
+        self.accounts[seat] = (missed_losses, *self.witnessed(seat)[1:])
+
+    def totals(self) -> Counts:
+        return self.lost, self.regained, self.falsified, self.corrected
+
+    def tally(self, seat: int) -> tuple[int, ...]:
+        counts = self.totals() + self.witnessed(seat)
+        belief = self.beliefs.get(seat)
+        return counts if belief is None else (*counts, belief.seen_step, belief.left_step)
 
 
 class Room(Struct, array_like=True, gc=False):
     step: int = 0
     seen_time: Instant | None = None
     seats: dict[str, int] = {}
-    inside: str = ""
-    """A digit for each seat."""
+    entered: list[int] = []
+    """By seat, the step at which the present stay began; 0 while outside."""
     containers: dict[str, Container] = {}
 
     def has_inside(self, character: str) -> bool:
         seat = self.seats.get(character)
-        return seat is not None and self.inside[seat] == "1"
+        return seat is not None and self.entered[seat] > 0
 
     def advance(self, event: Scene, time: Instant | None, seat: int | None = None) -> Heading:
         """Call this once nothing can refuse the event any more."""
@@ -97,7 +126,7 @@ class Scenes(EventModel[Scene, Room]):
                 "send `enter` first"
             )
         if event.type == "leave":
-            return _leave(state, event, time)
+            return self._leave(state, event, time)
         return _handle(state, event, time)
 
     def _enter(self, room: Room, event: Scene, time: Instant | None) -> Verdict:
@@ -108,34 +137,30 @@ class Scenes(EventModel[Scene, Room]):
         if is_new and len(room.seats) == MAX_PEOPLE:
             raise InvalidEvent(f"actor: the room has had its limit of {MAX_PEOPLE} people")
         seat = room.seats.setdefault(actor, len(room.seats))
-        room.inside = _mark(room.inside, seat, "1")
         heading = room.advance(event, time, seat)
-        rows: list[Row] = []
-        for name, container in room.containers.items():
+        room.entered[seat : seat + 1] = [room.step]
+        tallies = []
+        for container in room.containers.values():
             if is_new:
                 container.accounts[seat] = (container.lost, 0, 0, 0)
-            _turn(container, seat)
-            if self._open:
-                container.sure = room.inside
-                if seat in container.beliefs:
-                    container.show(seat)
-            rows.append(_row(heading, name, container, False, _witnessed(container, seat)))
-        return rows or [SceneUpdate(*heading)]
+            container.turn(seat)
+            if self._open and seat in container.beliefs:
+                container.show(seat)
+            tallies.append(container.tally(seat))
+        return [SceneUpdate(*heading, tallies=json_text(tallies))]
 
-
-def _leave(room: Room, event: Scene, time: Instant | None) -> Verdict:
-    seat = room.seats[cast(str, event.actor)]
-    room.inside = _mark(room.inside, seat, "0")
-    heading = room.advance(event, time, seat)
-    rows: list[Row] = []
-    for name, container in room.containers.items():
-        if was_sure := container.sure.startswith("1", seat):
-            container.sure = _mark(container.sure, seat, "0")
-            container.beliefs[seat] = container.item
-            container.lost += 1
-        rows.append(_row(heading, name, container, was_sure, _witnessed(container, seat)))
-        _turn(container, seat)
-    return rows or [SceneUpdate(*heading)]
+    def _leave(self, room: Room, event: Scene, time: Instant | None) -> Verdict:
+        seat = room.seats[cast(str, event.actor)]
+        entered, room.entered[seat] = room.entered[seat], 0
+        heading = room.advance(event, time, seat)
+        tallies = []
+        for container in room.containers.values():
+            if self._open or container.changed_step > entered:
+                container.beliefs[seat] = Belief(container.item, container.changed_step, room.step)
+                container.lost += 1
+            tallies.append(container.tally(seat))
+            container.turn(seat)
+        return [SceneUpdate(*heading, json_text(room.entered), tallies=json_text(tallies))]
 
 
 def _handle(room: Room, event: Scene, time: Instant | None) -> Verdict:
@@ -153,7 +178,7 @@ def _handle(room: Room, event: Scene, time: Instant | None) -> Verdict:
     if target not in room.containers:
         if len(room.containers) == MAX_CONTAINERS:
             raise InvalidEvent(f"the room has its limit of {MAX_CONTAINERS} containers")
-        room.containers[target] = Container()
+        room.containers[target] = Container(len(room.containers))
     heading = room.advance(event, time)
     return [_change(room, heading, name, content) for name, content in changes.items()]
 
@@ -161,58 +186,21 @@ def _handle(room: Room, event: Scene, time: Instant | None) -> Verdict:
 def _change(room: Room, heading: Heading, name: str, item: str | None) -> Row:
     container = room.containers[name]
     for seat, held in list(container.beliefs.items()):
-        if room.inside[seat] == "1":
+        if room.entered[seat]:
             container.show(seat)
-        elif held == container.item != item:
+        elif held.item == container.item != item:
             container.falsified += 1
-    container.item, container.changed_step, container.sure = item, room.step, room.inside
-    return _row(heading, name, container, False, _NONE)
+    container.item, container.changed_step = item, room.step
+    return SceneUpdate(*heading, None, name, container.slot, item, json_text([container.totals()]))
 
 
 def _close(room: Room, event: Scene, time: Instant | None) -> Verdict:
     if not room.step:
         return _NO_CHANGE
     row = SceneUpdate(*room.advance(event, time))
-    room.step, room.seen_time, room.seats, room.inside, room.containers = 0, None, {}, "", {}
+    room.step, room.seen_time, room.seats, room.entered, room.containers = 0, None, {}, [], {}
     return [row]
 
 
 def _content(room: Room, name: str) -> str | None:
     return room.containers[name].item if name in room.containers else None
-
-
-def _mark(digits: str, seat: int, digit: str) -> str:
-    return digits[:seat] + digit + digits[seat + 1 :]
-
-
-def _witnessed(container: Container, seat: int) -> Counts:
-    """The totals less the account: for somebody inside, the transitions that count for them."""
-    lost, regained, falsified, corrected = container.accounts.get(seat, _NONE)
-    return (
-        container.lost - lost,
-        container.regained - regained,
-        container.falsified - falsified,
-        container.corrected - corrected,
-    )
-
-
-def _turn(container: Container, seat: int) -> None:
-    """At the door, an account of what was missed becomes one of what was witnessed, or back."""
-    missed_losses = container.accounts.get(seat, _NONE)[0]
-    container.accounts[seat] = (missed_losses, *_witnessed(container, seat)[1:])
-
-
-def _row(heading: Heading, name: str, container: Container, left_sure: bool, own: Counts) -> Row:
-    return SceneUpdate(
-        *heading,
-        name,
-        container.item,
-        container.changed_step,
-        container.sure,
-        container.lost,
-        container.regained,
-        container.falsified,
-        container.corrected,
-        left_sure,
-        *own,
-    )

@@ -6,12 +6,12 @@ Health, staleness and trends are computed when reading, so no history is kept he
 from collections.abc import Iterable
 from typing import ClassVar, cast
 
-import msgspec
 from msgspec import Struct
 
 from beliefwax.operators.per_event import EventModel, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
+from beliefwax.schemas.fields import json_text
 from beliefwax.schemas.ledgers import Ledger, Row
 from beliefwax.schemas.vitals import (
     DOMAINS,
@@ -60,13 +60,13 @@ class Vitals(EventModel[Vital, Agent]):
                 row.name, row.outcome = event.capability, float(cast(float, event.outcome))
                 row.score, row.outcomes = self._learn(state, cast(str, row.name), row.outcome)
             case "resources":
-                row.value, row.nominal = _json(event.budgets), _json(event.nominal)
+                row.value, row.nominal = json_text(event.budgets), json_text(event.nominal)
             case "trust":
                 row.name, row.score = event.peer, event.trust
             case "history":
-                row.value = _json(event.entry)
+                row.value = json_text(event.entry)
             case "refresh":
-                row.value = _json(event.value)
+                row.value = json_text(event.value)
         state.seen_time = seen
         return [row]
 
@@ -126,7 +126,3 @@ def _cycle(agent: Agent, module: str, depends_on: tuple[str, ...]) -> list[str]:
     while way[-1] != module:
         way.append(reached_from[way[-1]])
     return way[::-1]
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

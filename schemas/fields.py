@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta
 
 from beliefwax.schemas.errors import InvalidEvent
@@ -22,3 +23,8 @@ def require(event: Event, kind: str, fields: Iterable[str]) -> None:
 def greatest(seen: Instant | None, time: Instant | None) -> Instant | None:
     """The next `seen_time`. It never falls, so `--as-of` always reads a prefix of the log."""
     return time if seen is None or (time is not None and time > seen) else seen
+
+
+def json_text(value: object) -> str:
+    """How a ledger holds a value that has no column type."""
+    return msgspec.json.encode(value).decode()

@@ -59,23 +59,20 @@ class SceneUpdate(Row):
     type: Annotated[str, "The event's type."]
     character: Annotated[str | None, "Who entered or left; null for other types."]
     seat: Annotated[int | None, "The character's number, from 0 in order of first entry."]
-    container: Annotated[str | None, "The container; null if the event touched none."] = None
-    item: Annotated[str | None, "What it holds after the event; null when empty."] = None
-    changed_step: Annotated[int | None, "The step at which it last changed."] = None
-    sure: Annotated[str | None, "A digit for each seat: 1 if sure of it after the event."] = None
-    total_lost: Annotated[int, "The container's `knowledge_lost` so far, whoever looked on."] = 0
-    total_regained: Annotated[int, "The same for `knowledge_regained`."] = 0
-    total_falsified: Annotated[int, "The same for `belief_falsified`."] = 0
-    total_corrected: Annotated[int, "The same for `belief_corrected`."] = 0
-    left_sure: Annotated[bool, "The character left while sure, so it now holds `item`."] = False
-    knowledge_lost: Annotated[int, "Those of `total_lost` that count for the character."] = 0
-    knowledge_regained: Annotated[int, "Those of `total_regained`."] = 0
-    belief_falsified: Annotated[int, "Those of `total_falsified`."] = 0
-    belief_corrected: Annotated[int, "Those of `total_corrected`."] = 0
+    entered: Annotated[
+        str | None, "On `leave`, as JSON: by seat, the step at which each came in; 0 if outside."
+    ] = None
+    container: Annotated[str | None, "The container that changed."] = None
+    slot: Annotated[int | None, "Its number, from 0 in order of first mention."] = None
+    item: Annotated[str | None, "What it now holds; null when empty."] = None
+    tallies: Annotated[
+        str | None,
+        "As JSON, a list for that container, or at the door for each slot: its four totals of "
+        "transitions; the four that count for the character; and, if the character only believes, "
+        "the steps at which what it holds came and it left.",
+    ] = None
 
 
 SCENE_UPDATES = model_ledger(
-    "scene_updates",
-    "One row per event and container touched; entering and leaving touch them all.",
-    columns_of(SceneUpdate),
+    "scene_updates", "One row per event applied, and two for a move.", columns_of(SceneUpdate)
 )

@@ -43,7 +43,7 @@ def test_any_split_into_batches_and_restarts_gives_the_same_results(at_once, tmp
         assert_frame_equal(store.query(name), at_once[1].query(name), check_exact=True)
 
 
-@pytest.mark.parametrize("share", [0.3, 0.9])
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
 def test_each_reduction_can_go_on_from_its_own_output(at_once, share):
     with open_ledgers(at_once[1]) as ledgers:
         of_memory = (memory.latest_items(ledgers), memory.EVIDENCE)

@@ -47,7 +47,7 @@ def test_closed_rooms_leave_nothing_behind():
     assert set(state(operator)) == {b"\x80"}  # an empty map
 
 
-def test_a_full_room_refuses_more_and_writes_a_row_per_container_at_most():
+def test_a_full_room_refuses_more_and_still_writes_one_row_per_event():
     operator = crowded()
     before, rows = state(operator), len(operator.rows["scene_updates"])
     operator.feed("scenes", scene("enter late; put coin extra; move coin c0 extra"))
@@ -58,4 +58,4 @@ def test_a_full_room_refuses_more_and_writes_a_row_per_container_at_most():
     ]
     assert state(operator) == before
     operator.restart().feed("scenes", scene("leave p7; put pen c3; enter p7"))
-    assert len(operator.rows["scene_updates"]) - rows == 256 + 1 + 256
+    assert len(operator.rows["scene_updates"]) - rows == 3
