@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from beliefwax.cli import demo, diff, explain, export, query, report, rules, run, schema, simulate
+from beliefwax.cli import (
+    demo,
+    diff,
+    explain,
+    export,
+    query,
+    report,
+    rules,
+    run,
+    schema,
+    send,
+    simulate,
+)
 
 app = typer.Typer(
     help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
@@ -35,6 +47,7 @@ def _global_options(
 for command in (
     simulate.simulate,
     demo.demo,
+    send.send,
     run.run,
     query.query,
     explain.explain,

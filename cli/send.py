@@ -1,0 +1,112 @@
+"""The `send` command."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from beliefwax.cli.options import (
+    DEFAULT_STORE,
+    CreateTopicsOption,
+    KafkaConfigOption,
+    RulesOption,
+    StoreOption,
+    TopicPrefixOption,
+    kafka_setting,
+    kafka_settings,
+)
+from beliefwax.schemas.errors import BeliefwaxError
+
+if TYPE_CHECKING:
+    from beliefwax.producer.files import Step
+
+log = logging.getLogger(__name__)
+
+PARTITIONS = 4
+PartitionsOption = Annotated[
+    int, kafka_setting("--partitions", "Of each topic made.", "N", min=1, max=10_000)
+]
+
+_BAD_SHOWN = 50
+
+
+def send(
+    files: Annotated[
+        list[str],
+        typer.Argument(help="Files or folders, each as PATH or STREAM=PATH.", metavar="FILE..."),
+    ],
+    kafka: Annotated[str, kafka_setting("--kafka", "The brokers.", "HOST:PORT")],
+    create_topics: CreateTopicsOption = False,
+    partitions: PartitionsOption = PARTITIONS,
+    topic_prefix: TopicPrefixOption = "",
+    kafka_config: KafkaConfigOption = None,
+    rules: RulesOption = None,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Check event files and send them to Kafka, each record under its key.
+
+    A bad record is reported and still sent, so that the flow keeps it as a dead letter.
+
+    Example: beliefwax send events/ --kafka localhost:9092 --create-topics
+    """
+    from beliefwax.connectors.discovery import find_files
+    from beliefwax.producer.delivery import Delivery
+    from beliefwax.producer.files import send_files
+    from beliefwax.schemas.rules import load_rules
+
+    found, chosen_rules = find_files(files), load_rules(rules)
+    size = sum(path.stat().st_size for paths in found.values() for path in paths)
+    settings = kafka_settings(kafka, topic_prefix, kafka_config)
+    summary = _Summary()
+    with Delivery(settings, partitions if create_topics else None) as delivery:
+        summary.follow(send_files(found, delivery, chosen_rules), size)
+    summary.conclude(kafka, topic_prefix)
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self._sent: Counter[str] = Counter()
+        self._bad: Counter[str] = Counter()
+        self._oversized = 0
+
+    def follow(self, steps: Iterable["Step"], size: int) -> None:
+        from beliefwax.cli.progress import Progress
+
+        done = 0
+        with Progress("Sent") as progress:
+            for step in steps:
+                self._add(step)
+                done += step.bytes_read
+                progress.show(self._sent.total(), min(1, done / max(1, size)))
+
+    def conclude(self, address: str, topic_prefix: str) -> None:
+        sent, bad = self._sent.total(), self._bad.total()
+        log.info("Sent %s records to %s", f"{sent:,}", address)
+        for stream, records in self._sent.items():
+            of_them = f", {self._bad[stream]:,} of them bad" if self._bad[stream] else ""
+            log.info("  %s%s: %s%s", topic_prefix, stream, f"{records:,}", of_them)
+        if bad:
+            log.info("After a run, `beliefwax query dead-letters` shows each bad record.")
+        if self._oversized:
+            raise BeliefwaxError(
+                f"{self._oversized:,} of the records did not go, being over 1 MiB; "
+                "shorten those named above, and send them in a file of their own"
+            )
+        if bad and bad == sent:
+            raise BeliefwaxError("every record is bad; check which stream each file holds")
+
+    def _add(self, step: "Step") -> None:
+        self._sent[step.stream] += step.records
+        for line, reason, sent in step.bad:
+            if not sent:
+                self._sent[step.stream] -= 1
+                self._oversized += 1
+                log.error("%s:%d: not sent: %s", step.path, line, reason)
+                continue
+            self._bad[step.stream] += 1
+            if self._bad[step.stream] <= _BAD_SHOWN:
+                log.warning("%s:%d: %s", step.path, line, reason)
+            elif self._bad[step.stream] == _BAD_SHOWN + 1:
+                log.warning("%s: further bad records are only counted", step.stream)
