@@ -1,19 +1,28 @@
-"""Sends events to Kafka. Importing this loads neither Bytewax nor Polars."""
+"""Sends events to Kafka. Importing this loads neither Bytewax nor Polars.
+
+The parts of a `Delta` are in `beliefwax.schemas.memory`; the updater's own dicts will do too.
+"""
 
 from beliefwax.producer.client import Producer
 from beliefwax.producer.delivery import DeliveryError
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
+from beliefwax.schemas.memory import Delta
 from beliefwax.schemas.places import Emotion, Episode
 from beliefwax.schemas.queen import Answer, Merge, Veto
+from beliefwax.schemas.scenes import Scene
+from beliefwax.schemas.vitals import Vital
 
 __all__ = [
     "Answer",
     "BeliefwaxError",
     "DeliveryError",
+    "Delta",
     "Emotion",
     "Episode",
     "InvalidEvent",
     "Merge",
     "Producer",
+    "Scene",
     "Veto",
+    "Vital",
 ]

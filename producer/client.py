@@ -14,7 +14,7 @@ from beliefwax.schemas.decoding import Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import EARLIEST_MS, Event
 
-PARTITIONS = 4
+_PARTITIONS = 4
 
 
 class Producer:
@@ -38,7 +38,7 @@ class Producer:
         create_topics: bool = False,
     ) -> None:
         settings = KafkaSettings(address, topic_prefix, dict(config or {}))
-        self._delivery = Delivery(settings, PARTITIONS if create_topics else None)
+        self._delivery = Delivery(settings, _PARTITIONS if create_topics else None)
         self._routes: dict[type[Event], tuple[str, Decoder[Event]]] = {}
 
     def __enter__(self) -> "Producer":

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 import msgspec
 
 from beliefwax.producer.delivery import Delivery
-from beliefwax.producer.simulator.play import STREAMS, live
-from beliefwax.producer.simulator.stage import Fields
+from beliefwax.producer.simulator.play import live
+from beliefwax.schemas.catalog import STREAMS
 
 _TURN_SECONDS = 0.02
-_KEY_FIELDS = ("owner_agent_id", "session", "room", "agent")  # an event has just one of them
 
 
 def feed(
@@ -26,14 +25,11 @@ def feed(
     while sent != events:
         while due >= 1 and sent != events:
             stream, event = next(script)
-            delivery.send(topics[stream], msgspec.json.encode(event), _key(event))
+            key = msgspec.convert(event, STREAMS[stream]).key()
+            delivery.send(topics[stream], msgspec.json.encode(event), key)
             sent, due = sent + 1, due - 1
         delivery.poll()
         yield sent
         time.sleep(_TURN_SECONDS)
         before, clock = clock, time.monotonic()
         due += rate * min(clock - before, 1)
-
-
-def _key(event: Fields) -> str:
-    return next(str(event[field]) for field in _KEY_FIELDS if field in event)

@@ -14,6 +14,7 @@ from beliefwax.connectors.durable import replacing
 from beliefwax.producer.simulator import deltas, episodes, scenes, sessions, vitals
 from beliefwax.producer.simulator.stage import MARK, Fields, Script, Stage
 from beliefwax.producer.simulator.story import Story, plant
+from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 
 END_MS = 1_774_828_800_000  # 30 March 2026, a Monday
@@ -26,20 +27,20 @@ def _evenly(stage: Stage, span_ms: int) -> float:
 
 
 class Part(NamedTuple):
+    name: str
+    """Seeds the part's own dice, so that a change to one script leaves the others alone."""
     script: Callable[[Stage], Script]
-    streams: tuple[str, ...]
     percent: int
     age_ms: Callable[[Stage, int], float] = _evenly
 
 
 PARTS = (
-    Part(episodes.episodes, ("episodes",), 56),
-    Part(sessions.sessions, ("answers", "vetoes", "merges"), 14),
-    Part(scenes.scenes, ("scenes",), 7),
-    Part(deltas.deltas, ("deltas",), 3),
-    Part(vitals.vitals, ("vitals",), 20, vitals.age_ms),
+    Part("episodes", episodes.episodes, 56),
+    Part("answers", sessions.sessions, 14),
+    Part("scenes", scenes.scenes, 7),
+    Part("deltas", deltas.deltas, 3),
+    Part("vitals", vitals.vitals, 20, vitals.age_ms),
 )
-STREAMS = tuple(stream for part in PARTS for stream in part.streams)
 
 
 def simulate(
@@ -98,7 +99,7 @@ def _stages(events: int, agents: int, seed: int, mark: str) -> list[Stage]:
     lengths = [events * part.percent // 100 for part in PARTS]
     lengths[0] += events - sum(lengths)
     return [
-        Stage(plant(seed), Random(f"{seed}:{part.streams[0]}"), agents, length, mark)
+        Stage(plant(seed), Random(f"{seed}:{part.name}"), agents, length, mark)
         for part, length in zip(PARTS, lengths, strict=True)
     ]
 
