@@ -35,7 +35,7 @@ _BAD_SHOWN = 50
 def send(
     files: Annotated[
         list[str],
-        typer.Argument(help="Files or folders, each as PATH or STREAM=PATH.", metavar="FILE..."),
+        typer.Argument(help="Files, folders or -, each as PATH or STREAM=PATH.", metavar="FILE..."),
     ],
     kafka: Annotated[str, kafka_setting("--kafka", "The brokers.", "HOST:PORT")],
     create_topics: CreateTopicsOption = False,
@@ -79,7 +79,7 @@ class _Summary:
             for step in steps:
                 self._add(step)
                 done += step.bytes_read
-                progress.show(self._sent.total(), min(1, done / max(1, size)))
+                progress.show(self._sent.total(), min(1, done / size) if size else None)
 
     def conclude(self, address: str, topic_prefix: str) -> None:
         sent, bad = self._sent.total(), self._bad.total()

@@ -38,7 +38,7 @@ def send_files(
         sender = _StreamSender(stream, topic, delivery, rules)
         for path in files[stream]:
             left = path.stat().st_size
-            for chunk in read_chunks(path):
+            for chunk in read_chunks(path, stream):
                 bad = sender.send(chunk)
                 yield Step(stream, path, len(chunk.values), bad, left - chunk.bytes_left)
                 left = chunk.bytes_left
@@ -60,6 +60,10 @@ class _StreamSender:
                 if index in undecodable:
                     raise InvalidEvent(chunk.refused.get(index, undecodable[index]))
                 event = next(events)
+                if index in chunk.refused:
+                    # Such as a table's ambiguous number, which the flow would read one way.
+                    value = b"# %s\n%s" % (chunk.refused[index].encode(), value)
+                    raise InvalidEvent(chunk.refused[index])
                 event.check()
                 event.instant()
             except InvalidEvent as refusal:

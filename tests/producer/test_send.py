@@ -110,6 +110,21 @@ def test_a_record_that_lacks_its_time_is_not_dated_by_the_sending(broker, prefix
     assert store.dead_letters()["reason"].str.starts_with("time: missing").sum() == 60
 
 
+def test_a_piped_table_goes_as_json_and_its_ambiguous_row_is_a_dead_letter(
+    broker, prefix, tmp_path
+):
+    table = (
+        "episode_id;owner_agent_id;location_id;tags;importance;reliability;details.wait_ticks\n"
+        "ep-1;agent-1;depot;queue_served;1;1;12\n"
+        "ep-2;agent-1;depot;queue_served;1;1;1.250\n"
+    )
+    done = send(broker, prefix, "episodes=-", "--create-topics", input=table)
+    assert ":3: details.wait_ticks: `1.250` is ambiguous" in done.stderr
+    store = drain(broker, prefix, tmp_path)
+    assert store.ledger("belief_updates")["episode_id"].to_list() == ["ep-1"]
+    assert len(store.dead_letters()) == 1
+
+
 def test_a_record_at_the_limit_goes_and_one_past_it_is_reported(broker, prefix, tmp_path):
     room = MAX_RECORD_BYTES - len(encode(episode(note="")))
     noise = random.Random(1).randbytes(room).hex()  # which lz4 cannot shrink
