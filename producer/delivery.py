@@ -1,6 +1,7 @@
 """Records into Kafka: in order per key, once each, and never failing in silence."""
 
 from collections.abc import Collection
+from time import monotonic
 from typing import Any
 
 import confluent_kafka
@@ -11,8 +12,8 @@ from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.schemas.decoding import MAX_RECORD_BYTES
 from beliefwax.schemas.errors import BeliefwaxError
 
-NOW, NO_TIMESTAMP = 0, -1
-
+_NO_TIMESTAMP = -1
+_POLL_SECONDS = 0.01
 _MAX_MESSAGE_BYTES = 2 * MAX_RECORD_BYTES + 1024  # the largest record, with a key as long
 _REQUIRED = {
     "enable.idempotence": True,
@@ -46,6 +47,7 @@ class Delivery:
         self._create_partitions = create_partitions
         self._admin = Admin(settings)
         self._failure: str | None = None
+        self._poll_at = 0.0
         self._client = settings.client(
             confluent_kafka.Producer, _REQUIRED | {"on_delivery": self._on_failure}, _PREFERRED
         )
@@ -70,20 +72,21 @@ class Delivery:
             )
         return topics
 
-    def send(self, topic: str, value: bytes, key: str | None, timestamp: int = NOW) -> None:
-        """Queue a record, waiting while the queue is full."""
+    def send(self, topic: str, value: bytes, key: str | None, dated: bool = True) -> None:
+        """Queue a record, waiting while the queue is full. Unless `dated`, it has no timestamp."""
+        if monotonic() > self._poll_at:  # failures are heard of only in a poll
+            self._client.poll(0)
+            self._poll_at = monotonic() + _POLL_SECONDS
         while self._failure is None:
             try:
-                return self._client.produce(topic, value, key, timestamp=timestamp)
+                if dated:  # keyword arguments are slow to parse
+                    return self._client.produce(topic, value, key)
+                return self._client.produce(topic, value, key, timestamp=_NO_TIMESTAMP)
             except BufferError:
                 self._client.poll(0.05)
             except KafkaException as error:
                 self._fail(topic, error.args[0])
         raise DeliveryError(self._failure)
-
-    def poll(self) -> None:
-        """Hear of failures, so that the next `send` raises."""
-        self._client.poll(0)
 
     def flush(self) -> None:
         while self._failure is None and self._client.flush(0.1):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from beliefwax.connectors.formats import Chunk, read_chunks
-from beliefwax.producer.delivery import NO_TIMESTAMP, Delivery
+from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS, event_type
 from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
@@ -70,7 +70,6 @@ class _StreamSender:
                 bad.append(BadRecord(int(chunk.lines[index]), str(refusal), self._send_bad(value)))
             else:
                 send(topic, value, event.key())
-        self._delivery.poll()
         return bad
 
     def _send_bad(self, value: bytes) -> bool:
@@ -81,5 +80,5 @@ class _StreamSender:
         except InvalidEvent:
             key = None
         # With a timestamp, a record that lacks its time would pass as having happened today.
-        self._delivery.send(self._topic, value, key, NO_TIMESTAMP)
+        self._delivery.send(self._topic, value, key, dated=False)
         return True

@@ -28,7 +28,6 @@ def feed(
             key = msgspec.convert(event, STREAMS[stream]).key()
             delivery.send(topics[stream], msgspec.json.encode(event), key)
             sent, due = sent + 1, due - 1
-        delivery.poll()
         yield sent
         time.sleep(_TURN_SECONDS)
         before, clock = clock, time.monotonic()
