@@ -1,7 +1,7 @@
 """The producer for a user's own Python code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,11 +10,15 @@ import numpy as np
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import Decoder
+from beliefwax.schemas.decoding import MAX_DEPTH, MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
 
 _PARTITIONS = 4
+_DECODERS = {stream: Decoder(kind) for stream, kind in STREAMS.items()}
+
+_Route = tuple[str, Callable[[bytes], Event]]
+"""An event type's topic, and its strict decoder."""
 
 
 class Producer:
@@ -39,7 +43,7 @@ class Producer:
     ) -> None:
         settings = KafkaSettings(address, topic_prefix, dict(config or {}))
         self._delivery = Delivery(settings, _PARTITIONS if create_topics else None)
-        self._routes: dict[type[Event], tuple[str, Decoder[Event]]] = {}
+        self._routes: dict[type[Event], _Route] = {}
 
     def __enter__(self) -> "Producer":
         return self
@@ -53,9 +57,20 @@ class Producer:
         `InvalidEvent` means that this event was not sent, and the producer may go on.
         `DeliveryError` means that an earlier one was not confirmed, and it may not.
         """
-        topic, decoder = self._routes.get(type(event)) or self._route(type(event))
-        value = _encode(event)
-        checked = decoder.one(value)  # constructing a Struct checks nothing
+        topic, decode = self._routes.get(type(event)) or self._route(type(event))
+        # Constructing a Struct checks nothing, so each event is read back from its JSON.
+        try:
+            value = _to_json(event)
+            is_plain = (
+                len(value) <= MAX_RECORD_BYTES
+                and value.find(b"null") < 0
+                and value.count(b"{") + value.count(b"[") <= MAX_DEPTH
+            )
+            checked = decode(value) if is_plain else _check_in_full(event)
+        except (TypeError, UnicodeError, RecursionError) as error:
+            raise InvalidEvent(f"the event cannot be written as JSON: {error}") from None
+        except msgspec.ValidationError:
+            checked = _check_in_full(event)
         checked.check()
         if checked.time is not None:
             checked.instant()  # refuses a year out of range
@@ -68,12 +83,12 @@ class Producer:
         """
         self._delivery.flush()
 
-    def _route(self, kind: type[Event]) -> tuple[str, Decoder[Event]]:
+    def _route(self, kind: type[Event]) -> _Route:
         if not issubclass(kind, tuple(STREAMS.values())):
             names = ", ".join(event.__name__ for event in STREAMS.values())
             raise TypeError(f"cannot send a {kind.__name__}; give one of {names}")
         topic = self._delivery.topics([kind.stream])[kind.stream]
-        self._routes[kind] = topic, Decoder(STREAMS[kind.stream])
+        self._routes[kind] = topic, msgspec.json.Decoder(STREAMS[kind.stream]).decode
         return self._routes[kind]
 
 
@@ -86,13 +101,8 @@ def _plain(value: object) -> object:
 _to_json = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
-def _encode(event: Event) -> bytes:
-    try:
-        value = _to_json(event)
-        if value.find(b"null") < 0:  # several times as fast as `in`
-            return value
-        # msgspec writes NaN as null, which would read as absent; spelt out, it is refused by name.
-        fields = msgspec.to_builtins(event, enc_hook=_plain)
-        return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidEvent(f"the event cannot be written as JSON: {error}") from None
+def _check_in_full(event: Event) -> Event:
+    """As the flow would. `json` spells NaN out, where msgspec hides it in a null."""
+    fields = msgspec.to_builtins(event, enc_hook=_plain)
+    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    return _DECODERS[event.stream].one(text.encode())

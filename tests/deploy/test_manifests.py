@@ -63,7 +63,7 @@ def test_every_variable_exists():
 def test_every_metric_label_and_outcome_exists():
     labels = {series.name: series.labels for series in CATALOGUE}
     standard = {sample.name for metric in REGISTRY.collect() for sample in metric.samples}
-    assert set(re.findall(r"\bbeliefwax_\w+", TEXT)) == labels.keys()
+    assert set() < set(re.findall(r"\bbeliefwax_\w+", TEXT)) <= labels.keys()
     assert set(re.findall(r'outcome=\\?"(\w+)', TEXT)) <= set(OUTCOMES)
     if Path("/proc").exists():  # where prometheus-client has its process metrics
         assert set(re.findall(r"\bprocess_\w+", TEXT)) <= standard

@@ -3,10 +3,12 @@ import subprocess
 import sys
 from datetime import datetime
 
+import msgspec
 import numpy as np
 import pytest
 from confluent_kafka import murmur2
 
+import beliefwax.producer
 from beliefwax.connectors.kafka.admin import Admin
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.producer import (
@@ -19,6 +21,8 @@ from beliefwax.producer import (
     Merge,
     Producer,
 )
+from beliefwax.producer.simulator import simulate
+from beliefwax.schemas.catalog import STREAMS
 from tests.producer.topics import closed_port, read_topic
 from tests.support import episode
 
@@ -51,6 +55,18 @@ def test_integer_ids_numpy_numbers_and_no_time_are_accepted(broker, prefix):
     assert merge.timestamp()[1] > 0
 
 
+def test_every_stream_has_a_type_that_can_be_sent(broker, prefix, tmp_path):
+    simulate(tmp_path, events=1000)
+    with Producer(broker.address, prefix, create_topics=True) as producer:
+        for stream, kind in STREAMS.items():
+            assert getattr(beliefwax.producer, kind.__name__) is kind
+            read = msgspec.json.Decoder(kind)
+            events = read.decode_lines((tmp_path / f"{stream}.jsonl").read_bytes())[:1]
+            producer.send(*events)
+            producer.flush()
+            assert [read.decode(m.value()) for m in read_topic(broker, prefix + stream)] == events
+
+
 def test_an_invalid_event_is_named_and_not_sent_and_its_neighbours_are(broker, prefix):
     long_ago = datetime(1970, 1, 2)
     invalid = {
@@ -62,6 +78,8 @@ def test_an_invalid_event_is_named_and_not_sent_and_its_neighbours_are(broker, p
         "time: outside": typed(time=long_ago),
         "answered_time": Answer(id="q", kind="reach", session="s", answered_time=long_ago),
         "1 MiB": typed(details={"note": "x" * 2**20}),
+        "nested deeper": typed(details={"deep": json.loads("[" * 70 + "]" * 70)}),
+        "surrogates": typed(location_id="\ud800"),
         "no JSON form": typed(details={"what": object()}),
     }
     with Producer(broker.address, prefix, create_topics=True) as producer:
