@@ -10,9 +10,10 @@ import numpy as np
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import MAX_DEPTH, MAX_RECORD_BYTES, Decoder
+from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
+from beliefwax.schemas.normalise import MAX_DEPTH
 
 _PARTITIONS = 4
 _DECODERS = {stream: Decoder(kind) for stream, kind in STREAMS.items()}

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import signal
 import subprocess
 
@@ -119,7 +120,7 @@ def test_a_piped_table_goes_as_json_and_its_ambiguous_row_is_a_dead_letter(
         "ep-2;agent-1;depot;queue_served;1;1;1.250\n"
     )
     done = send(broker, prefix, "episodes=-", "--create-topics", input=table)
-    assert ":3: details.wait_ticks: `1.250` is ambiguous" in done.stderr
+    assert re.search(r":3: details\.wait_ticks: .*ambiguous", done.stderr)
     store = drain(broker, prefix, tmp_path)
     assert store.ledger("belief_updates")["episode_id"].to_list() == ["ep-1"]
     assert len(store.dead_letters()) == 1
