@@ -1,0 +1,163 @@
+"""Fills each `<!-- generated: NAME -->` block of the docs from the code. Run by `make docs`."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import typer.main
+from msgspec import inspect
+
+from beliefwax.analytics import Store
+from beliefwax.analytics.catalog import RESULTS
+from beliefwax.cli.app import app
+from beliefwax.connectors.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.flows.alerts import ALERTS
+from beliefwax.flows.metrics import CATALOGUE
+from beliefwax.schemas.catalog import STREAMS, ledgers
+from beliefwax.schemas.ledgers import POSITION, SEQUENCE
+from beliefwax.schemas.rules import default_text, load_rules
+from beliefwax.schemas.tables import ARROW_TYPES
+
+PAGES = sorted(Path(__file__).parent.glob("*.md"))
+_BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_PLAIN_TYPES = {
+    inspect.StrType: "text",
+    inspect.IntType: "integer",
+    inspect.FloatType: "number",
+    inspect.BoolType: "boolean",
+    inspect.DateTimeType: "time",
+}
+
+
+def table(header: str, rows: Iterable[Iterable[str]]) -> str:
+    lines = [header.split(","), ["---"] * len(header.split(",")), *rows]
+    cells = ([cell.replace("|", "\\|") for cell in line] for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def quoted(names: Iterable[object]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def summary(text: str | None) -> str:
+    return " ".join((text or "").partition("\n\n")[0].split())
+
+
+def events() -> str:
+    return "\n".join(
+        f"### {stream}\n\n{summary(event.__doc__)}"
+        + (" It needs a time.\n\n" if event.needs_time else "\n\n")
+        + table("Field,Type,Default,Meaning", _fields(inspect.type_info(event), ""))
+        for stream, event in STREAMS.items()
+    )
+
+
+def _fields(struct: Any, prefix: str) -> Iterator[list[str]]:
+    for field in sorted(struct.fields, key=lambda field: not field.required):
+        name = prefix + field.encode_name
+        kind, meaning = _unwrap(field.type)
+        is_plain = field.default not in (msgspec.NODEFAULT, None, ())
+        default = f"`{msgspec.json.encode(field.default).decode()}`" if is_plain else ""
+        if isinstance(kind, inspect.StructType):
+            yield from _fields(kind, f"{name}.")
+            continue
+        yield [f"`{name}`", _type_name(kind), "required" if field.required else default, meaning]
+        item, _ = _unwrap(getattr(kind, "item_type", None))
+        if isinstance(item, inspect.StructType):
+            yield from _fields(item, f"{name}[].")
+
+
+def _unwrap(kind: Any) -> tuple[Any, str]:
+    meaning = ""
+    while isinstance(kind, inspect.Metadata | inspect.UnionType):
+        if isinstance(kind, inspect.Metadata):
+            kind, meaning = kind.type, (kind.extra_json_schema or {}).get("description", meaning)
+        else:
+            kind = next(each for each in kind.types if not isinstance(each, inspect.NoneType))
+    return kind, meaning
+
+
+def _type_name(kind: Any) -> str:
+    if isinstance(kind, inspect.LiteralType):
+        return quoted(kind.values)
+    if hasattr(kind, "item_type"):
+        return "list"
+    is_unit = (getattr(kind, "ge", None), getattr(kind, "le", None)) == (0, 1)
+    return "0 to 1" if is_unit else _PLAIN_TYPES.get(type(kind), "object")
+
+
+def ledger_columns() -> str:
+    stamped = (*POSITION, SEQUENCE)
+
+    def columns(of: Iterable[Any]) -> str:
+        rows = ([f"`{c.name}`", f"`{ARROW_TYPES[c.type]}`", c.description] for c in of)
+        return table("Column,Arrow type,Meaning", rows)
+
+    return f"Every model's ledger ends with these columns:\n\n{columns(stamped)}" + "".join(
+        f"\n### {name}\n\n{ledger.description}\n\n"
+        + columns(ledger.columns[:-4] if ledger.columns[-4:] == stamped else ledger.columns)
+        for name, ledger in ledgers(load_rules()).items()
+    )
+
+
+def results() -> str:
+    with tempfile.TemporaryDirectory() as empty:
+        StoreFolder(Path(empty)).save(Manifest(FORMAT, "", 0, 1, 0, [], {}))
+        return table(
+            "Result,Rows,Columns,Takes",
+            (
+                [
+                    f"`{name}`",
+                    result.description,
+                    quoted(Store(empty).query(name).columns),
+                    quoted(f"--{o.replace('_', '-')}" for o in result.filters + result.options),
+                ]
+                for name, result in RESULTS.items()
+            ),
+        )
+
+
+def commands() -> str:
+    group: Any = typer.main.get_command(app)
+    return "\n".join(
+        f"## {name}\n\n{summary(command.help)}\n\n"
+        + table("Argument,Default,Meaning", map(_parameter, command.params))
+        for name, command in group.commands.items()
+    )
+
+
+def _parameter(parameter: Any) -> list[str]:
+    is_option = parameter.opts[0].startswith("-")
+    value = parameter.metavar or "|".join(getattr(parameter.type, "choices", ()))
+    name = f"{parameter.opts[0]} {value}" if is_option else value or parameter.name.upper()
+    default = f"`{parameter.default}`" if parameter.default else ""
+    return [f"`{name.strip()}`", default, parameter.help or ""]
+
+
+def metrics() -> str:
+    rows = [[f"`{each.name}`", quoted(each.labels), each.description] for each in CATALOGUE]
+    for family in ALERTS.collect():
+        rows.append([f"`{family.name}_total`", quoted(family.samples[0].labels), family.documentation])
+    return table("Metric,Labels,Meaning", rows)
+
+
+BLOCKS: dict[str, Callable[[], str]] = {
+    "commands": commands,
+    "default-rules": lambda: f"```toml\n{default_text()}```\n",
+    "events": events,
+    "ledgers": ledger_columns,
+    "metrics": metrics,
+    "results": results,
+}
+
+
+def filled(page: Path) -> str:
+    return _BLOCK.sub(lambda block: block[1] + BLOCKS[block[2]]() + block[3], page.read_text())
+
+
+if __name__ == "__main__":
+    for each in PAGES:
+        each.write_text(filled(each))
