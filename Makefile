@@ -1,8 +1,10 @@
 # Every target sets up what it needs. PYTHON picks the interpreter: make test PYTHON=3.12
 UV := $(shell command -v uv 2>/dev/null || echo .cache/uv/bin/uv)
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint chaos fuzz kafka bench bench-quick
+.PHONY: install demo test lint docs chaos fuzz kafka bench bench-quick
 
 install: $(UV)
 	@test -x $(BIN)/python || $(UV) venv --quiet $(if $(PYTHON),--python $(PYTHON)) .venv
@@ -15,7 +17,7 @@ demo: install
 	@$(BIN)/beliefwax demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,6 +29,9 @@ fuzz: install
 
 chaos: install
 	CHAOS_KILLS=200 $(BIN)/pytest tests/faults --capture=no
+
+docs: install
+	$(BIN)/python -m docs.generate
 
 kafka: install
 	$(BIN)/python -m deploy.local.broker

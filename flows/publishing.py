@@ -4,7 +4,7 @@ A Bytewax sink to Kafka would be outside the commit, and could lose or invent ro
 published rows, and moves its cursor only after Kafka's acknowledgement: at least once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -16,9 +16,9 @@ from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.connectors.durable import replacing
 from beliefwax.connectors.folder import StoreFolder
 from beliefwax.connectors.kafka.admin import Admin
-from beliefwax.connectors.kafka.outbox import Outbox
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.flows.gauges import Gauges
+from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.errors import BeliefwaxError
 
 _PARTITIONS = 4
@@ -30,6 +30,21 @@ class _Cursor(msgspec.Struct):
     mark: Mark
 
 
+class _Outbox:
+    def __init__(self, kafka: KafkaSettings, topic: str) -> None:
+        self._kafka = kafka
+        self._topic = topic
+        self._delivery: Delivery | None = None
+
+    def send(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Return once Kafka has every message. A delivery that fails is not used again."""
+        delivery, self._delivery = self._delivery or Delivery(self._kafka), None
+        for key, value in messages:
+            delivery.send(self._topic, value, key)
+        delivery.flush()
+        self._delivery = delivery
+
+
 class BeliefPublisher:
     every = 0.25
 
@@ -39,8 +54,8 @@ class BeliefPublisher:
         self._cursor_file = folder.cache / "published.json"
         self._topic = kafka.topic("beliefs")
         self._admin = Admin(kafka)
-        self._outbox = Outbox(kafka, self._topic)
-        self.send_alerts = Outbox(kafka, kafka.topic("alerts")).send
+        self._outbox = _Outbox(kafka, self._topic)
+        self.send_alerts = _Outbox(kafka, kafka.topic("alerts")).send
         self._sent_at_checkpoint = 0.0
         if create:
             self._admin.create([self._topic], _PARTITIONS, **{"cleanup.policy": "compact"})

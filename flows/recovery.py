@@ -82,6 +82,11 @@ def read_committed(state: Path) -> Committed:
         ) from error
 
 
+def is_disk_full(state: Path) -> bool:
+    """Whether there is too little room for another checkpoint."""
+    return shutil.disk_usage(state).free < (state / _DATABASE).stat().st_size + 2**20
+
+
 def owner_of(state: Path) -> str | None:
     """The id of the store that this state belongs to."""
     return (state / _OWNER).read_text() if (state / _DATABASE).exists() else None

@@ -20,6 +20,7 @@ from beliefwax.flows import stopping
 from beliefwax.flows.dataflow import Worker, build_dataflow
 from beliefwax.flows.gauges import Gauges
 from beliefwax.flows.native_output import NativeOutput, divert
+from beliefwax.flows.recovery import is_disk_full
 from beliefwax.flows.settings import Plan, RunSettings, stop_file
 from beliefwax.schemas.errors import BeliefwaxError
 
@@ -77,11 +78,11 @@ def _run_flow(worker: Worker, output: NativeOutput) -> None:
 
 def _explain(worker: Worker, error: BaseException, panic: str | None) -> BaseException:
     text = f"{panic or ''} {error} {error.__cause__ or ''}"
-    if "Sqlite" in text:
-        cause = "the disk is full" if "DiskFull" in text else text.strip()[:300]
+    # In a cluster SQLite's own words are lost too, so ask the disk.
+    if "DiskFull" in text or (worker.index == 0 and is_disk_full(worker.settings.state)):
         return BeliefwaxError(
-            f"{worker.settings.state}: cannot write the recovery state: {cause}; "
-            "free some space and run again: nothing committed is lost"
+            f"{worker.settings.state}: the disk is full, so the recovery state cannot be written; "
+            "free some space and run again: nothing is lost"
         )
     if len(worker.plan.addresses) > 1 and "communication pipeline" in text:
         return PeerLost(

@@ -35,9 +35,9 @@ def crash_then_another_source_then_all(tmp_path, store, log, **faults):
     beliefwax("run", log, "--store", store)
     write_lines(log, episodes(500, 900))
     crash("staged", log, "--store", store, **faults)
-    for sources in ([vetoes], [log, vetoes]):
-        with Flow(*sources, "--store", store, faults=faults) as flow:
-            flow.ends(0)
+    # A run that ends by itself snapshots all that it loaded, which would hide a stale snapshot.
+    crash("published", vetoes, "--follow", *QUICK, "--store", store, **faults)
+    beliefwax("run", log, vetoes, "--store", store)
     assert_undisturbed(store, log, vetoes)
 
 
