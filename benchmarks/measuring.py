@@ -65,8 +65,9 @@ def race(entrants: dict[str, Entrant], rounds: int) -> dict[str, Speed]:
             small, large = entrant.drain(entrant.small), entrant.drain(entrant.large)
             rates[name].append(slope(entrant, small, large))
             peaks[name].append(large.peak_mb)
+            memory = f", {large.peak_mb:,.0f} MB" if large.peak_mb else ""
             say(
-                f"round {number}, {name}: {rates[name][-1]:,.0f} a second, {large.peak_mb:,.0f} MB "
+                f"round {number}, {name}: {rates[name][-1]:,.0f} a second{memory} "
                 f"({entrant.small:,} in {small.seconds:.1f} s, "
                 f"{entrant.large:,} in {large.seconds:.1f} s)"
             )
