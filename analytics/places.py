@@ -88,7 +88,7 @@ def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
             ),
             *map(of, ("agents", "consensus", "polarisation")),
         )
-        .sort("overall", "place", descending=[True, False])
+        .sort(-pl.col("overall").round(12), "place")  # the last bits of a mean vary between calls
         .select(pl.int_range(1, pl.len() + 1).alias("rank"), pl.all())
     )
 

@@ -46,7 +46,7 @@ def explain(
     if format is not Format.TABLE or by or shares.is_empty():
         write(shares, format, output)
         if shares.is_empty():
-            hint_if_empty(store, no_rows=True)
+            hint_if_empty(store)
         return
     # What is left of an initial value has no id, tags or channel.
     labelled = pl.nth(0).fill_null("(initial value)")

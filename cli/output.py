@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ import polars as pl
 import polars.selectors as cs
 import typer
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -36,7 +38,7 @@ def write(
         raise typer.BadParameter("Parquet is not for a terminal; add --output FILE")
     with _opened(output) as file:
         if form is Format.TABLE:
-            file.write(render(frame.head(_TABLE_ROWS), colour=file.isatty()).encode())
+            file.write(_table(frame.head(_TABLE_ROWS), file))
         else:
             file.writelines(_encoded(frame, form, json_columns))
     if form is Format.TABLE and frame.height > _TABLE_ROWS:
@@ -49,8 +51,9 @@ def write_sections(
     """Several tables for a person to read, each under its title."""
     with _opened(output) as file:
         for index, (title, frame) in enumerate(sections):
-            table = "" if frame is None else render(frame, colour=file.isatty())
-            file.write(("\n" * bool(index) + f"{printable(title)}\n{table}").encode())
+            file.write(b"\n" * bool(index) + f"{printable(title)}\n".encode())
+            if frame is not None:
+                file.write(_table(frame, file))
 
 
 def say(text: str) -> None:
@@ -118,17 +121,39 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def render(frame: pl.DataFrame, *, colour: bool) -> str:
-    """A table as wide as its content, so that no number is cut."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, kind in frame.schema.items():
-        table.add_column(Text(printable(name)), justify="right" if kind.is_numeric() else "left")
-    for row in frame.iter_rows():
-        table.add_row(*(Text(_cell(value)) for value in row))
-    console = Console(width=10_000, force_terminal=colour)
+def _table(frame: pl.DataFrame, file: IO[bytes]) -> bytes:
+    """No number is cut: columns that do not fit a terminal go on below, beside the rows' names."""
+    cells = {name: _cells(frame[name]) for name in frame.columns}
+    widths = {name: max(map(cell_len, [name, *texts])) + 3 for name, texts in cells.items()}
+    room = shutil.get_terminal_size().columns + 3 if file.isatty() else sum(widths.values())
+    naming = [at for at, kind in enumerate(frame.dtypes[:2]) if kind == pl.String]
+    labels = frame.columns[: naming[-1] + 1 if naming else int(frame.height > 1)]
+    blocks = [list(labels)]
+    for name in frame.columns[len(labels) :]:
+        if blocks[-1] != labels and sum(widths[each] for each in (*blocks[-1], name)) > room:
+            blocks.append(list(labels))
+        blocks[-1].append(name)
+
+    console = Console(width=100_000, force_terminal=file.isatty())
     with console.capture() as captured:
-        console.print(table)
-    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+        for index, names in enumerate(blocks):
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for name in names:
+                is_number = frame[name].dtype.is_numeric()
+                table.add_column(Text(printable(name)), justify="right" if is_number else "left")
+            for row in zip(*(cells[name] for name in names), strict=True):
+                table.add_row(*map(Text, row))
+            console.line(bool(index))
+            console.print(table)
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()).encode()
+
+
+def _cells(column: pl.Series) -> list[str]:
+    if not column.dtype.is_float():
+        return [_cell(value) for value in column]
+    is_whole = (column == column.round()).all() and (column.abs() > 1).any()
+    decimals = 0 if is_whole else 1 if (column.drop_nulls().abs() >= 10).all() else 4
+    return ["" if value is None else f"{value:z,.{decimals}f}" for value in column]
 
 
 def _cell(value: Any) -> str:
@@ -139,8 +164,6 @@ def _cell(value: Any) -> str:
             return str(value).lower()
         case int():
             return f"{value:,}"
-        case float():
-            return f"{value:z,.4f}" if abs(value) < 100 else f"{value:,.1f}"
         case datetime():
             return f"{value:%Y-%m-%d %H:%M:%S}"
         case bytes():

@@ -82,7 +82,7 @@ def query(
     frame = Store(store, rules=rules).query(name, **options)
     write(frame, format, output, JSON_COLUMNS.get(name.lower(), ()))
     if frame.height <= 1:  # the team's yield is one row, even of nothing
-        hint_if_empty(store, frame.is_empty())
+        hint_if_empty(store, no_rows=frame.is_empty() and not any(options.values()))
     if "merge_unknown" in frame.columns and (unknown := frame["merge_unknown"].sum()):
         log.warning(
             "%s vetoes may be misses: nothing says whether their work had merged. "
@@ -91,7 +91,7 @@ def query(
         )
 
 
-def hint_if_empty(store: Path, no_rows: bool) -> None:
+def hint_if_empty(store: Path, *, no_rows: bool = False) -> None:
     import polars as pl
 
     from beliefwax.analytics import Store
@@ -144,4 +144,4 @@ def status(store: StoreOption = DEFAULT_STORE, format: FormatOption = Format.TAB
     frame = Store(store).status()
     write(frame, format)
     if frame.is_empty():
-        hint_if_empty(store, no_rows=True)
+        hint_if_empty(store)

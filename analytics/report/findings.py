@@ -66,15 +66,15 @@ def _reputation(survey: Survey, row: dict[str, Any]) -> Finding:
     reasons = [name for name in strongest[:2] if pulls[name] > pulls[strongest[0]] / 2]
     opinion = survey.result("places").filter(place=place, dimension="overall").row(0, named=True)
     places = survey.result("ranking").height
-    rank = {places: "last", 1: "first"}.get(row["rank"], f"{row['rank']:,}")
+    rank = {places: "last", 1: "first"}.get(row["rank"], f"number {row['rank']:,}")
     critics = round(opinion["share_negative"] * row["agents"])
     sharing = row["agents"] - critics if is_good else critics
     return Finding(
         "places",
         "good" if is_good else "bad",
         f"Agents find {place} {' and '.join(_adjective(name, row[name]) for name in reasons)}",
-        f"It ranks {rank} of {counted(places, 'place')}, at {score(row['overall'])} overall, and "
-        f"is in {'good' if is_good else 'bad'} standing with "
+        f"It is {rank} of {counted(places, 'place')}, at {score(row['overall'])} overall, and "
+        f"in {'good' if is_good else 'bad'} standing with "
         f"{sharing:,} of {counted(row['agents'], 'agent')}.",
         survey.command("query", "ranking")
         if is_good

@@ -3,11 +3,14 @@
 import csv
 import io
 import json
+import os
 import shlex
 import subprocess
+from pathlib import Path
 
 import polars as pl
 import pytest
+from rich.text import Text
 
 from beliefwax.analytics import Store
 from beliefwax.cli.options import Format
@@ -39,6 +42,21 @@ def written(frame, form, tmp_path):
 def test_a_table_shows_names_as_text(store, tmp_path):
     lines = written(Store(store).ranking(), Format.TABLE, tmp_path).decode().splitlines()
     assert {line.split()[1] for line in lines[2:]} == {*NAMES[:-1], r"\x1b[2Jwiped\nline"}
+
+
+def test_a_narrow_terminal_gets_every_column_unbroken(monkeypatch):
+    frame = pl.DataFrame({"place": ["hall"]} | {f"score_{n}": [-n / 8] for n in range(9)})
+    monkeypatch.setenv("COLUMNS", "50")
+    screen, terminal = os.openpty()
+    write(frame, Format.TABLE, Path(os.ttyname(terminal)))
+    os.write(terminal, b"END")
+    shown = b""
+    while not shown.endswith(b"END"):
+        shown += os.read(screen, 4096)
+    lines = Text.from_ansi(shown.decode().replace("\r", "")).plain.splitlines()
+    assert max(map(len, lines)) <= 50
+    rows = [line.split()[1:] for line in lines if line.startswith("hall")]
+    assert [float(cell) for row in rows for cell in row] == list(frame.row(0)[1:])
 
 
 def test_csv_keeps_formulas_as_text_and_negative_numbers_as_numbers(store, tmp_path):
