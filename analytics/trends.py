@@ -42,7 +42,7 @@ def over_time(
     ends_belief = IS_FIRST.shift(-1, fill_value=True)
     states = (
         updates.select(
-            *("agent", *rules.places.dimensions),
+            pl.col("agent", *rules.places.dimensions),
             place=place_or_group(rules),
             _period=period,
             _is_last=ends_belief,
@@ -62,7 +62,7 @@ def over_time(
     point = pl.col("_point")
     ends = points.select("place", "_period", point, _end=point.max().over("place") + 1)
     spans = states.join(ends, on=("place", "_period"), maintain_order="left").select(
-        *("agent", *rules.places.dimensions, point),
+        pl.col("agent", *rules.places.dimensions, "_point"),
         _end=pl.when("_is_last").then("_end").otherwise(point.shift(-1)),
     )
     wanted = points.filter("_wanted")

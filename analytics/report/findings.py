@@ -45,12 +45,16 @@ def _about_places(survey: Survey) -> Iterator[Finding]:
     ranking = survey.result("ranking")
     if ranking.is_empty():
         return
-    explained = {**_shifted(survey), **_talked_about(survey)}
+    shifted = survey.shifts.sort(pl.col("dimension") == "overall", maintain_order=True)
+    shifted = shifted.filter(pl.col("place").is_first_distinct()).head(_MOST_OF_A_KIND)
+    heard = pl.col("hearsay").abs()
+    rumoured = survey.hearsay.filter("contradicts", heard > pl.col("first_hand").abs())
+    rumoured = rumoured.sort(-heard).head(_MOST_OF_A_KIND)
     for row in ranking.filter(pl.col("overall") < 0).reverse().head(_MOST_OF_A_KIND).to_dicts():
-        if row["place"] not in explained:
+        if row["place"] not in (*shifted["place"], *rumoured["place"]):
             yield _reputation(survey, row)
-    yield from _shifted(survey).values()
-    yield from _talked_about(survey).values()
+    yield from (_shift(survey, row) for row in shifted.to_dicts())
+    yield from (_rumour(survey, row) for row in rumoured.to_dicts())
     if ranking["overall"][0] > 0:
         yield _reputation(survey, ranking.row(0, named=True))
     yield from _split(survey)
@@ -86,55 +90,34 @@ def _adjective(dimension: str, value: float) -> str:
     return _ADJECTIVES.get(dimension, (f"low in {dimension}", f"high in {dimension}"))[value > 0]
 
 
-def _shifted(survey: Survey) -> dict[str, Finding]:
-    found = {}
-    largest = survey.shifts.sort(pl.col("dimension") == "overall", maintain_order=True)
-    for row in (
-        largest.unique("place", keep="first", maintain_order=True).head(_MOST_OF_A_KIND).to_dicts()
-    ):
-        place, dimension, change = row["place"], row["dimension"], row["change"]
-        is_good = change * survey.rules.query.overall.get(dimension, 1) > 0
-        when = (
-            f"around {row['time']:%Y-%m-%d %H:%M} UTC"
-            if row["tick"] is None
-            else f"around tick {row['tick']:,}"
-        )
-        if (
-            dimension in _ADJECTIVES
-            and row["after"] * change > 0
-            and abs(change) > abs(row["before"])
-        ):
-            happened = f"{place} turned {_adjective(dimension, change)}"
-        else:
-            happened = (
-                f"The {dimension} score of {place} began to {'rise' if change > 0 else 'fall'}"
-            )
-        found[place] = Finding(
-            "trends",
-            "good" if is_good else "bad",
-            f"{happened} {when}",
-            f"Until then an episode there pulled {dimension} towards {score(row['before'])} on "
-            f"average; after that, towards {score(row['after'])}.",
-            survey.command("query", "shifts", "--place", place),
-        )
-    return found
-
-
-def _talked_about(survey: Survey) -> dict[str, Finding]:
-    rows = survey.hearsay.filter(
-        "contradicts", pl.col("hearsay").abs() > pl.col("first_hand").abs()
+def _shift(survey: Survey, row: dict[str, Any]) -> Finding:
+    place, dimension, change = row["place"], row["dimension"], row["change"]
+    when = f"{row['time']:%Y-%m-%d %H:%M} UTC" if row["tick"] is None else f"tick {row['tick']:,}"
+    if dimension in _ADJECTIVES and row["after"] * change > 0 and abs(change) > abs(row["before"]):
+        happened = f"{place} turned {_adjective(dimension, change)}"
+    else:
+        happened = f"The {dimension} score of {place} began to {'rise' if change > 0 else 'fall'}"
+    shifts = survey.shifts.filter(place=place, dimension=dimension).height
+    return Finding(
+        "trends",
+        "good" if change * survey.rules.query.overall.get(dimension, 1) > 0 else "bad",
+        f"{happened} around {when}",
+        f"Until then an episode there pulled {dimension} towards {score(row['before'])} on "
+        f"average; after that, towards {score(row['after'])}."
+        + (f" This is the largest of its {shifts} shifts." if shifts > 1 else ""),
+        survey.command("query", "shifts", "--place", place),
     )
-    return {
-        row["place"]: Finding(
-            "hearsay",
-            "plain",
-            f"The {'good' if row['hearsay'] > 0 else 'bad'} name of {row['place']} is hearsay",
-            f"What agents met there themselves adds {score(row['first_hand'])} to its overall "
-            f"score. What they were told adds {score(row['hearsay'])}.",
-            survey.command("query", "hearsay", "--place", row["place"]),
-        )
-        for row in rows.sort(-pl.col("hearsay").abs()).head(_MOST_OF_A_KIND).to_dicts()
-    }
+
+
+def _rumour(survey: Survey, row: dict[str, Any]) -> Finding:
+    return Finding(
+        "hearsay",
+        "plain",
+        f"The {'good' if row['hearsay'] > 0 else 'bad'} name of {row['place']} is hearsay",
+        f"What agents met there themselves adds {score(row['first_hand'])} to its overall score. "
+        f"What they were told adds {score(row['hearsay'])}.",
+        survey.command("query", "hearsay", "--place", row["place"]),
+    )
 
 
 def _split(survey: Survey) -> Iterator[Finding]:

@@ -116,7 +116,8 @@ def test_the_demo_can_run_again_and_spares_other_data(tmp_path):
     for line in suggested:
         assert beliefwax(*shlex.split(line, comments=True)[1:], cwd=tmp_path).stdout
 
-    beliefwax("run", write_lines(tmp_path / "episodes.jsonl", [episode()]), cwd=tmp_path)
+    beliefwax("run", write_lines(tmp_path / "episodes.jsonl", [episode(), b"{"]), cwd=tmp_path)
     assert "--store demo" in beliefwax("demo", cwd=tmp_path).stdout
     assert "not the demo's" in beliefwax("demo", "--store", tmp_path / "out", status=1).stderr
     assert Store(tmp_path / "out").beliefs(place="depot").height == 1
+    assert "1 of 30,002 records could not be used" in Store(tmp_path / "out").report().read_text()
