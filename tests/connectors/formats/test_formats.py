@@ -189,6 +189,14 @@ def test_a_compressed_record_with_no_end_is_given_up(read, monkeypatch, caplog):
     assert "the rest is not read" in caplog.text
 
 
+def test_a_long_text_that_parquet_repeats_is_unpacked_a_few_rows_at_a_time(tmp_path):
+    table = pa.Table.from_pylist([episode(location_id="x" * 500_000)] * 40)
+    pq.write_table(table, path := tmp_path / "x.parquet")
+    sizes = [len(chunk.values) for chunk in read_chunks(path)]
+    assert sum(sizes) == 40
+    assert max(sizes) <= 5
+
+
 def test_what_is_not_read_is_mentioned(read, caplog):
     read("x.csv", CSV.replace("location_id", "place").replace("agent-1", "NA"))
     read("x.jsonl", encode(episode(**{"emotion.arousal": 1})) + b"\n")
