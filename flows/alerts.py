@@ -30,7 +30,8 @@ _STATES = {
     "ALERT": "modules in ALERT",
     "DEGRADED": "modules DEGRADED",
 }
-_REST_FACTOR = 40  # rest this many times as long as a look took, however large the store
+_REST_FACTOR = 100  # looks take about a hundredth of the time
+_LONGEST_REST = 60.0
 
 ALERTS = prometheus_client.Counter(
     "beliefwax_alerts_total",
@@ -131,7 +132,7 @@ class Alerts:
             )
             for agent, kind, name, state, heard, score in troubles.iter_rows()
         ]
-        self._rest_until = began + (self._clock() - began) * _REST_FACTOR
+        self._rest_until = began + min((self._clock() - began) * _REST_FACTOR, _LONGEST_REST)
         return alerts
 
     def _raise(self, standing: list[Alert]) -> None:
