@@ -18,7 +18,7 @@ from beliefwax.connectors.durable import replacing
 from beliefwax.connectors.folder import StoreFolder
 from beliefwax.flows.gauges import Gauges
 from beliefwax.schemas.decoding import MAX_RECORD_BYTES
-from beliefwax.schemas.vitals import VITAL_UPDATES, Vital
+from beliefwax.schemas.vitals import Vital
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class Alerts:
             self._caught_up_at is not None
             and published_at > max(self._caught_up_at, self._looked_at)
             and self._clock() >= self._rest_until
-            and self._folder.ledger_files(VITAL_UPDATES.name)
+            and any(agents for (model, _), agents in gauges.keys.items() if model == "vitals")
         ):
             self._looked_at = published_at
             self._raise(self._look(datetime.fromtimestamp(published_at, UTC)))

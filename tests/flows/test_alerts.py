@@ -46,6 +46,7 @@ class Flow:
         gauges = Gauges(
             records=Counter({("vitals", "read"): read}),
             lag={Origin("vitals", "vitals", 0): lag},
+            keys={("vitals", 0): 2},
             started=True,
             checkpoint_at=at(published or seconds).timestamp(),
             **changes,
@@ -124,7 +125,8 @@ from beliefwax.flows.alerts import Alerts
 from beliefwax.flows.gauges import Gauges
 from beliefwax.schemas.messages import Origin
 alerts = Alerts(StoreFolder(pathlib.Path()), clock=lambda: 1)
-alerts.poll(Gauges(started=True, lag={Origin("vitals", "vitals", 0): 0}))
+keys = {("places", 0): 5, ("vitals", 0): 0}
+alerts.poll(Gauges(started=True, keys=keys, lag={Origin("vitals", "vitals", 0): 0}))
 print("polars" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"False\n"
