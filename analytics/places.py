@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from beliefwax.analytics.ledgers import Ledgers, Reduction, last_by
+from beliefwax.analytics.ledgers import Ledgers, Reduction
 from beliefwax.analytics.opinion import (
     distribution,
     initial,
@@ -23,9 +23,14 @@ AS_OF = ("as_of", "as_of_tick")
 
 def latest_beliefs(ledgers: Ledgers) -> Reduction:
     columns = ["agent", "place", *ledgers.rules.places.dimensions, "episodes", "seq"]
-    return Reduction(
-        "beliefs", "belief_updates", lambda rows: last_by(rows.select(columns), "agent", "place")
-    )
+
+    def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
+        # On a long ledger, two passes take half the time and memory of `last_by`.
+        latest = rows.group_by("agent", "place").agg(pl.col("seq").max()).select("seq")
+        wanted = latest.collect(engine="streaming").to_series().implode()
+        return rows.select(columns).filter(pl.col("seq").is_in(wanted))
+
+    return Reduction("beliefs", "belief_updates", reduce)
 
 
 def names(ledgers: Ledgers) -> pl.LazyFrame:

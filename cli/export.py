@@ -39,11 +39,11 @@ def export_dead_letters(
     """
     from beliefwax.analytics import Store
     from beliefwax.connectors.durable import replacing
-    from beliefwax.connectors.kafka.framing import Registry, with_registry
+    from beliefwax.connectors.kafka.framing import Registry, registry_settings
     from beliefwax.schemas.decoding import OVERSIZED
 
-    _, settings = with_registry(kafka_settings("", "", kafka_config), schema_registry)
-    registry = Registry(settings) if settings else None
+    kafka = kafka_settings("", "", kafka_config)
+    registry = Registry(registry_settings(kafka, schema_registry)) if schema_registry else None
     letters = Store(store).query("dead-letters", stream=stream)
     if cut := letters["reason"].eq(OVERSIZED).sum():
         log.warning("Of %s oversized records, the store has only the first 64 KiB.", f"{cut:,}")

@@ -111,15 +111,14 @@ def run(
 
     from beliefwax.cli.running import run_and_summarise
     from beliefwax.connectors.folder import StoreFolder
-    from beliefwax.connectors.kafka.framing import with_registry
+    from beliefwax.connectors.kafka.framing import registry_settings
     from beliefwax.connectors.kafka.positions import Subscription
     from beliefwax.flows.settings import RunSettings
 
     subscription = None
     if kafka:
-        cluster, registry = with_registry(
-            kafka_settings(kafka, topic_prefix, kafka_config), schema_registry
-        )
+        cluster = kafka_settings(kafka, topic_prefix, kafka_config)
+        registry = registry_settings(cluster, schema_registry) if schema_registry else None
         subscription = Subscription(
             cluster, _streams(streams), group, until_caught_up, skip_expired, registry
         )

@@ -74,6 +74,8 @@ def files_in(folder: Path, stream: str | None) -> list[tuple[str, Path]]:
     passed_over: dict[str, list[Path]] = {}
     for path in _walk(folder):
         named = [stream] if stream else _streams_named(path)
+        if path.suffix == ".toml":  # rules are often kept beside their events
+            continue
         if not path.is_file():
             why = "not a plain file or folder"
         elif not is_readable(path):

@@ -140,7 +140,9 @@ def _parameter(parameter: Any) -> list[str]:
 def metrics() -> str:
     rows = [[f"`{each.name}`", quoted(each.labels), each.description] for each in CATALOGUE]
     for family in ALERTS.collect():
-        rows.append([f"`{family.name}_total`", quoted(family.samples[0].labels), family.documentation])
+        rows.append(
+            [f"`{family.name}_total`", quoted(family.samples[0].labels), family.documentation]
+        )
     return table("Metric,Labels,Meaning", rows)
 
 

@@ -1,7 +1,7 @@
 """The one dataflow: source, split among shards, one operator per model, sink."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -23,13 +23,13 @@ from beliefwax.flows.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.source import Item, SourcePartition, Turns
 from beliefwax.operators.batch import Batch
-from beliefwax.operators.intake import intake, split
+from beliefwax.operators.intake import split
 from beliefwax.operators.model import Model
 from beliefwax.operators.models import build_models
 from beliefwax.operators.outflow import to_arrow
 from beliefwax.operators.shard import Shard, Share, Snapshot
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
-from beliefwax.schemas.messages import Records, Rows, Signal, Tally
+from beliefwax.schemas.messages import Rows, Signal, Tally
 
 T = TypeVar("T")
 
@@ -131,12 +131,10 @@ def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str
 
 class _Source(FixedPartitionedSource[Item, Any]):
     def __init__(self, worker: Worker, models: dict[str, Model[Any]]) -> None:
-        def take_in(records: Records, tally: Tally) -> Iterator[Batch | Rows]:
-            return intake(models[MODEL_OF[records.stream]], records, tally)
-
         self._worker = worker
         beat = min(0.25, worker.settings.checkpoint_every / 4)
-        self._turns = Turns(take_in, lambda: worker.stopping, beat)
+        by_stream = {stream: models[model] for stream, model in MODEL_OF.items()}
+        self._turns = Turns(by_stream, lambda: worker.stopping, beat)
         self._followed = FileWatch(worker.settings.files) if worker.settings.follow else None
 
     def list_parts(self) -> list[str]:

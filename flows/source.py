@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -11,11 +11,12 @@ from bytewax.inputs import StatefulSourcePartition
 
 from beliefwax.connectors.reader import Reader
 from beliefwax.operators.batch import Batch
-from beliefwax.schemas.messages import Records, Rows, Signal, Tally
+from beliefwax.operators.intake import intake
+from beliefwax.operators.model import Model
+from beliefwax.schemas.messages import Rows, Signal, Tally
 
 Item = Batch | Rows | Tally | Signal
 
-_TURN_RECORDS = 96 * 1024
 _WAKE_EVERY = 0.05  # an epoch cannot end while any partition sleeps
 
 
@@ -27,7 +28,8 @@ class Turns:
     common beat, which makes one turn of all the partitions' polls.
     """
 
-    intake: Callable[[Records, Tally], Iterator[Batch | Rows]]
+    models: Mapping[str, Model[Any]]
+    """By stream."""
     stopping: Callable[[], bool]
     beat: float
     busy: set[object] = field(default_factory=set)
@@ -70,15 +72,16 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
 
     def _take_turn(self, reader: Reader) -> list[Item]:
         sharers = len(self._turns.busy | {self})
-        records_left = _TURN_RECORDS // sharers
+        turn_left = 1 / sharers
         deadline = time.monotonic() + 2 * self._turns.beat / sharers
         tally = Tally()
         items: list[Item] = []
         while True:
             for records in reader.poll(tally):
-                records_left -= len(records.values)
-                items += self._turns.intake(records, tally)
-            if records_left <= 0 or not reader.behind or time.monotonic() >= deadline:
+                model = self._turns.models[records.stream]
+                turn_left -= len(records.values) / model.batch_size
+                items += intake(model, records, tally)
+            if turn_left <= 0 or not reader.behind or time.monotonic() >= deadline:
                 return [*items, tally] if tally else items
 
     def next_awake(self) -> datetime | None:

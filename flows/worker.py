@@ -4,7 +4,6 @@ Bytewax waits for a missing or frozen peer for ever, and cannot be interrupted. 
 exception from here its thread may still be alive, so the process must end.
 """
 
-import gc
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from beliefwax.flows.gauges import Gauges
 from beliefwax.flows.native_output import NativeOutput, divert
 from beliefwax.flows.recovery import is_disk_full
 from beliefwax.flows.settings import Plan, RunSettings, stop_file
+from beliefwax.flows.tuning import release_memory, tune_process
 from beliefwax.schemas.errors import BeliefwaxError
 
 Report = Callable[[Gauges], None]
@@ -41,9 +41,7 @@ def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
         raise BeliefwaxError(f"{settings.folder.manifest_file} was deleted as the run began")
     watch = TopicWatch(settings.subscription) if settings.subscription else None
     worker = Worker(settings, plan, manifest, index, watch, Gauges(file_bytes=plan.file_bytes))
-    # At its default thresholds the collector takes a tenth of the time, and finds no cycles.
-    gc.freeze()
-    gc.set_threshold(200_000, 10, 100)
+    tune_process()
     thread = threading.Thread(target=_run_flow, args=(worker, divert()), daemon=True)
     thread.start()
     deadlines = _Deadlines(worker)
@@ -58,6 +56,7 @@ def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
         raise worker.failure
     if watch is not None:
         watch.close()
+    release_memory()
 
 
 def _run_flow(worker: Worker, output: NativeOutput) -> None:

@@ -1,5 +1,6 @@
 """Prepared records, as columns."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,7 @@ class Batch:
     labels: pa.RecordBatch
     """What is only copied into ledger rows."""
     rows: Indices
+    _packed: bytes = b""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,9 +41,9 @@ class Batch:
         return Batch(self.stream, self.arrays, self.labels, self.rows[which])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Only the selected rows cross to another process.
-        arrays = {name: self[name] for name in self.arrays}
-        return _unpack, (self.stream, arrays, _pack(self.labels.take(self.rows)))
+        # Only the selected rows cross to another process. Bytewax pickles each item twice.
+        self._packed = self._packed or _pack(self)
+        return _unpack, (self._packed,)
 
 
 def whole(stream: str, arrays: Arrays, labels: pa.RecordBatch) -> Batch:
@@ -57,13 +59,13 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     return whole(first.stream, arrays, pa.concat_batches([batch.labels for batch in batches]))
 
 
-def _pack(labels: pa.RecordBatch) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, labels.schema) as writer:
-        writer.write_batch(labels)
-    packed: bytes = sink.getvalue().to_pybytes()
-    return packed
+def _pack(batch: Batch) -> bytes:
+    # Plain Arrow pickles are slow, and those of a slice hold its whole parent.
+    labels = batch.labels.take(batch.rows).serialize()
+    arrays = {name: batch[name] for name in batch.arrays}
+    return pickle.dumps((batch.stream, arrays, batch.labels.schema.serialize(), labels), protocol=5)
 
 
-def _unpack(stream: str, arrays: Arrays, packed: bytes) -> Batch:
-    return whole(stream, arrays, pa.ipc.open_stream(packed).read_next_batch())
+def _unpack(packed: bytes) -> Batch:
+    stream, arrays, schema, labels = pickle.loads(packed)
+    return whole(stream, arrays, pa.ipc.read_record_batch(labels, pa.ipc.read_schema(schema)))

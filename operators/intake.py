@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from beliefwax.operators.batch import Batch, concatenate, whole
 from beliefwax.operators.model import Model
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES
+from beliefwax.schemas.decoding import MAX_RECORD_BYTES, blanked
 from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES, POSITION
 from beliefwax.schemas.messages import Records, Rows, Tally
 from beliefwax.schemas.tables import arrow_schema
@@ -29,10 +29,8 @@ def intake(model: Model[Any], records: Records, tally: Tally) -> Iterator[Batch 
             "offset": records.offsets,
         }
     )
-    values = list(records.values)
-    for index in records.refused:
-        values[index] = b""  # keeps its place in the poll, and never decodes
-    prepared = model.prepare(replace(records, values=values))
+    # A record that its source refused keeps its place in the poll, as bytes that never decode.
+    prepared = model.prepare(replace(records, values=blanked(records.values, records.refused)))
     if refused := prepared.refused | records.refused:
         yield dead_letters(records.stream, refused, records.values, positions, tally)
         positions = positions.take(np.delete(np.arange(count), list(refused)))

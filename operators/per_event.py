@@ -14,6 +14,7 @@ from xxhash import xxh3_64_intdigest
 
 from beliefwax.operators.batch import Arrays, Batch
 from beliefwax.operators.hashing import combine, hash_texts
+from beliefwax.operators.key_states import KeyStates, Packed, S
 from beliefwax.operators.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.window import Repeats
 from beliefwax.schemas.catalog import MODEL_EVENTS
@@ -25,7 +26,6 @@ from beliefwax.schemas.messages import Records
 from beliefwax.schemas.tables import arrow_columns
 
 E = TypeVar("E", bound=Event)
-S = TypeVar("S", bound=msgspec.Struct)
 
 
 class Ignored(NamedTuple):
@@ -46,7 +46,7 @@ class EventModel(ABC, Generic[E, S]):
 
     name: ClassVar[str]
     state_type: type[S]
-    """A struct whose defaults are the empty state. A key whose state equals that is dropped.
+    """A struct whose defaults are the empty state. A key whose state equals that is not saved.
 
     It is saved as MessagePack, so its fields are store format; its name is not.
     """
@@ -67,10 +67,11 @@ class EventModel(ABC, Generic[E, S]):
 class PerEvent(Generic[E, S]):
     """An `EventModel` as a batch model."""
 
+    batch_size = 12_000  # its events are objects, which are large and soon fall out of cache
+
     def __init__(self, model: EventModel[E, S]) -> None:
         self.name = model.name
         self._model = model
-        self._empty = model.state_type()
         self._decoders: dict[str, Decoder[Any]] = {
             event.stream: Decoder(event) for event in MODEL_EVENTS[model.name]
         }
@@ -78,7 +79,6 @@ class PerEvent(Generic[E, S]):
             kind: Layout(ledger, partial(_columns, ledger))
             for kind, ledger in model.ledgers.items()
         }
-        self._states = msgspec.msgpack.Decoder(dict[str, model.state_type])  # type: ignore[name-defined]
 
     def prepare(self, records: Records) -> Prepared:
         decoded, refused = self._decoders[records.stream].many(records.values)
@@ -109,7 +109,7 @@ class PerEvent(Generic[E, S]):
             arrays["digest"] = np.fromiter(digests, np.uint64, len(events)).astype(np.uint16)
         return Prepared(arrays, {}, refused)
 
-    def apply(self, state: dict[str, S], share: Batch, repeats: Repeats) -> Applied:
+    def apply(self, state: KeyStates[S], share: Batch, repeats: Repeats) -> Applied:
         result = Applied()
         rows: dict[type[Row], list[Row]] = defaultdict(list)
         origins: dict[type[Row], list[int]] = defaultdict(list)
@@ -118,7 +118,7 @@ class PerEvent(Generic[E, S]):
             if repeats.mask[index]:
                 continue
             try:
-                verdict = self._apply_one(state, key, event, time)
+                verdict = self._model.apply(state[key], event, time)
             except InvalidEvent as refusal:
                 result.refused[index] = str(refusal)
                 repeats.release(index)
@@ -132,25 +132,17 @@ class PerEvent(Generic[E, S]):
                 result.ignored[verdict.reason] += 1
             else:
                 result.duplicates += 1
+        state.make_room()
         for kind, of_kind in rows.items():
             arrays: Arrays = {"row": _objects(of_kind)}
             result.rows.append(NewRows(self._layouts[kind], np.array(origins[kind]), arrays))
         return result
 
-    def _apply_one(self, states: dict[str, S], key: str, event: E, time: Instant | None) -> Verdict:
-        state = states[key] if key in states else self._model.state_type()
-        verdict = self._model.apply(state, event, time)
-        if state == self._empty:
-            states.pop(key, None)
-        else:
-            states[key] = state
-        return verdict
+    def restore(self, snapshot: Packed | None) -> KeyStates[S]:
+        return KeyStates(self._model.state_type, snapshot)
 
-    def restore(self, snapshot: bytes | None) -> dict[str, S]:
-        return {} if snapshot is None else self._states.decode(snapshot)
-
-    def snapshot(self, state: dict[str, S]) -> bytes:
-        return msgspec.msgpack.encode(state)
+    def snapshot(self, state: KeyStates[S]) -> Packed:
+        return state.snapshot()
 
 
 _canonical = msgspec.json.Encoder(order="deterministic").encode

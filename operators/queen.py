@@ -7,6 +7,7 @@ overturns is taken back with a copy whose sign is -1.
 
 import re
 from bisect import bisect_right, insort
+from functools import lru_cache
 from typing import ClassVar, cast
 
 import msgspec
@@ -134,8 +135,9 @@ class Queen(EventModel[SessionEvent, Session]):
         return _least(answered, dismissed) if answered and dismissed else answered or dismissed
 
 
-def words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+@lru_cache(maxsize=256)  # options and short answers come again and again
+def words(text: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(text.lower()))
 
 
 def _option(word: str, options: tuple[str, ...]) -> str | None:

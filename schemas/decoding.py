@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
+from operator import length_hint
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ import numpy as np
 
 from beliefwax.schemas import dates
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event
+from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event, instant_of
 from beliefwax.schemas.normalise import MAX_DEPTH, is_shallow, normaliser
 
 MAX_RECORD_BYTES = 1024 * 1024
@@ -40,31 +41,48 @@ class Decoder(Generic[E]):
         value = unframed(value)
         _screen(value)
         try:
-            return self._strict(value)
+            event = self._strict(value)
         except msgspec.DecodeError:
-            return self._lenient(value)
+            event = self._lenient(value)
+        instant_of("time", event.time, None)  # the one range that a field's type cannot hold
+        return event
 
-    def many(self, values: Sequence[bytes]) -> tuple[list[E], dict[int, str]]:
+    def many(self, values: list[bytes]) -> tuple[list[E], dict[int, str]]:
         """The events that decode, in order, and by index the reason for each that does not."""
-        events: list[E] = []
         refused: dict[int, str] = {}
+        return next(self.chunks(values, len(values) or 1, refused), []), refused
+
+    def chunks(self, values: list[bytes], size: int, refused: dict[int, str]) -> Iterator[list[E]]:
+        """The same, `size` records at a time, with the reasons added to `refused` on the way."""
         # A suspect must not reach the strict decoder, which skips unknown fields unchecked.
-        trusted = list(values)
+        trusted = values
         if trusted and trusted[0][:1] == trusted[-1][:1] == b"\0":  # else `one` finds the frames
             trusted = [value[FRAME_BYTES:] if value[:1] == b"\0" else value for value in values]
-        for index in _suspects(trusted):
-            trusted[index] = b""
+        trusted = blanked(trusted, _suspects(trusted))
+        for start in range(0, len(values), size):
+            chunk = trusted[start : start + size]
+            events = self._decode(chunk, values, start, refused)
+            if not all(1990 < year < 2200 for year in {e.time.year for e in events if e.time}):
+                events = self._decode([b""] * len(chunk), values, start, refused)
+            yield events
+
+    def _decode(
+        self, trusted: list[bytes], values: list[bytes], start: int, refused: dict[int, str]
+    ) -> list[E]:
+        """Decode `trusted` in bulk. Wherever that fails, `one` judges the original value."""
+        events: list[E] = []
         remaining = iter(trusted)
-        while (index := len(events) + len(refused)) < len(values):
+        while True:
             try:
                 events.extend(map(self._strict, remaining))  # keeps what came before a failure
             except msgspec.DecodeError:
-                index = len(events) + len(refused)
-                try:
-                    events.append(self.one(values[index]))
-                except InvalidEvent as refusal:
-                    refused[index] = str(refusal)
-        return events, refused
+                index = start + len(trusted) - length_hint(remaining) - 1
+            else:
+                return events
+            try:
+                events.append(self.one(values[index]))
+            except InvalidEvent as refusal:
+                refused[index] = str(refusal)
 
     def _lenient(self, value: bytes) -> E:
         value = value.removeprefix(b"\xef\xbb\xbf")
@@ -76,6 +94,14 @@ class Decoder(Generic[E]):
             return msgspec.convert(self._normalise(loose), self._event)
         except msgspec.ValidationError as error:
             raise InvalidEvent(_field_first(str(error))) from None
+
+
+def blanked(values: list[bytes], indices: Collection[int]) -> list[bytes]:
+    if indices:
+        values = values.copy()
+        for index in indices:
+            values[index] = b""
+    return values
 
 
 def unframed(value: bytes) -> bytes:
@@ -90,7 +116,7 @@ def unframed(value: bytes) -> bytes:
     return payload
 
 
-def _suspects(values: Sequence[bytes]) -> list[int]:
+def _suspects(values: list[bytes]) -> list[int]:
     """The few records that might fail `_screen`, found without a Python step per record."""
     joined = b"".join(values)
     sizes = np.fromiter(map(len, values), np.int64, len(values))

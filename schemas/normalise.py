@@ -84,7 +84,7 @@ def _mender(kind: inspect.Type, path: str) -> Mend:
         case inspect.VarTupleType(item_type=item) | inspect.ListType(item_type=item):
             return _array(_mender(item, path), separated=path == "tags")
         case inspect.DictType(value_type=item):
-            return _mapping(_mender(item, path))
+            return _mapping(_mender(item, path), keeps_null=isinstance(item, inspect.AnyType))
         case inspect.LiteralType(values=values):
             return _choice(values, path)
         case inspect.StrType():
@@ -138,11 +138,13 @@ def _array(mend_item: Mend, *, separated: bool) -> Mend:
     return mend
 
 
-def _mapping(mend_item: Mend) -> Mend:
+def _mapping(mend_item: Mend, *, keeps_null: bool) -> Mend:
     def mend(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        return {key: mend_item(item) for key, item in value.items()}
+        return {
+            key: mend_item(item) for key, item in value.items() if keeps_null or item is not None
+        }
 
     return mend
 

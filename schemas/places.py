@@ -14,6 +14,11 @@ Tier = Literal[1, 2, 3]
 Tick = Annotated[int, Meta(ge=-(2**53), le=2**53)]
 Score = Annotated[float, Meta(ge=-1, le=1)]
 
+# Results set these beside a column for each dimension.
+_RESULT_COLUMNS = (
+    "overall rank agents consensus polarisation dimension measure before after version"
+)
+
 
 class Emotion(Struct, frozen=True, omit_defaults=True, gc=False):
     """How the episode felt."""
@@ -81,7 +86,7 @@ class PlaceRules(Struct, frozen=True, forbid_unknown_fields=True):
     initial: dict[Id, dict[str, Score]]
 
     def __post_init__(self) -> None:
-        taken = [column.name for column in belief_updates(self).columns] + ["overall"]
+        taken = [column.name for column in belief_updates(self).columns] + _RESULT_COLUMNS.split()
         for dimension in self.dimensions:
             if not re.fullmatch(r"[a-z][a-z0-9_]*", dimension):
                 raise ValueError(f"name the dimension `{dimension}` with a-z, 0-9 and _ only")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
-from msgspec.structs import astuple
 
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import Ledger, Row
@@ -28,8 +28,7 @@ def arrow_schema(ledger: Ledger) -> pa.Schema:
 
 def arrow_columns(ledger: Ledger, rows: Sequence[Row]) -> dict[str, pa.Array]:
     """Rows of one type, as the leading columns of their ledger."""
-    values = zip(*map(astuple, rows), strict=True)
     return {
-        field.name: pa.array(column, field.type)
-        for field, column in zip(arrow_schema(ledger), values, strict=False)
+        name: pa.array(list(map(attrgetter(name), rows)), ARROW_TYPES[column.type])
+        for name, column in zip(rows[0].__struct_fields__, ledger.columns, strict=False)
     }

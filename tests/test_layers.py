@@ -20,4 +20,6 @@ def test_imports_point_down(folder):
     files = list((Path(__file__).parent.parent / folder).rglob("*.py"))
     source = "".join(file.read_text() for file in files)
     assert files
-    assert set(re.findall(r"(?:from|import) beliefwax\.(\w+)", source)) <= MAY_IMPORT[folder] | {folder}
+    assert set(re.findall(r"(?:from|import) beliefwax\.(\w+)", source)) <= MAY_IMPORT[folder] | {
+        folder
+    }

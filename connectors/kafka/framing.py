@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from beliefwax.connectors.kafka.settings import KafkaSettings
+from beliefwax.connectors.kafka.settings import REGISTRY_PREFIXES, KafkaSettings
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.decoding import FRAME_BYTES, MAX_RECORD_BYTES, OVERSIZED, Decoder
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
@@ -19,7 +19,7 @@ from beliefwax.schemas.normalise import plain, to_json
 
 log = logging.getLogger(__name__)
 
-_OF_THE_REGISTRY = ("schema.registry.", "basic.auth.", "bearer.auth.")
+
 _NO_SUCH_SCHEMA = 40403
 _RETRY_AFTER = 1.0
 
@@ -46,19 +46,14 @@ class RegistrySettings:
             raise BeliefwaxError(f"{self}: {cause}; check --schema-registry") from None
 
 
-def with_registry(
-    kafka: KafkaSettings, url: str | None
-) -> tuple[KafkaSettings, RegistrySettings | None]:
-    """Part a properties file, as Confluent's tools write it, between the two clients."""
-    ours = {n: value for n, value in kafka.properties.items() if n.startswith(_OF_THE_REGISTRY)}
-    kafka = replace(kafka, properties={n: v for n, v in kafka.properties.items() if n not in ours})
-    if url is None:
-        return kafka, None
+def registry_settings(kafka: KafkaSettings, url: str) -> RegistrySettings:
+    """The registry's part of a properties file, as Confluent's tools write it."""
+    ours = {n: value for n, value in kafka.properties.items() if n.startswith(REGISTRY_PREFIXES)}
     properties = {name.removeprefix("schema.registry."): value for name, value in ours.items()}
     properties.pop("basic.auth.credentials.source", None)  # Java's clients need it; ours has none
     registry = RegistrySettings(url, properties)
     registry.client()
-    return kafka, registry
+    return registry
 
 
 class Registry:

@@ -5,7 +5,8 @@ nothing in an outage, and builds an object per message.
 """
 
 import logging
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -91,7 +92,7 @@ class KafkaReader:
             messages = [message for message in messages if message.error() is None]
         polled = [
             self._registry.decoded(records) if self._registry else records
-            for topic, of_topic in _by_topic(messages)
+            for topic, of_topic in _by_topic(messages, {topic for topic, _ in self._assigned})
             if (records := self._take(topic, of_topic, tally)).values
         ]
         for event in events:
@@ -151,7 +152,10 @@ class KafkaReader:
     def _take(self, topic: str, messages: list[Any], tally: Tally) -> Records:
         count = len(messages)
         offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
-        partitions = np.fromiter(map(Message.partition, messages), np.int64, count)
+        if sum(name == topic for name, _ in self._assigned) == 1:
+            partitions = np.full(count, messages[0].partition())
+        else:
+            partitions = np.fromiter(map(Message.partition, messages), np.int64, count)
         values: list[Any] = list(map(Message.value, messages))
         keep = np.ones(count, np.bool_)
         for partition in np.flatnonzero(np.bincount(partitions)).tolist():
@@ -231,10 +235,10 @@ class KafkaReader:
         self._watch.consumer_errors += 1
 
 
-def _by_topic(messages: list[Any]) -> Iterator[tuple[str, list[Any]]]:
-    topics: list[Any] = list(map(Message.topic, messages))
-    if topics and topics.count(topics[0]) == len(topics):
-        yield topics[0], messages
-    else:
-        for topic in dict.fromkeys(topics):
-            yield topic, [m for m, name in zip(messages, topics, strict=True) if name == topic]
+def _by_topic(messages: list[Any], assigned: set[str]) -> Iterable[tuple[str, list[Any]]]:
+    if messages and len(assigned) == 1:
+        return [(messages[0].topic(), messages)]
+    by_topic = defaultdict(list)
+    for message in messages:
+        by_topic[message.topic()].append(message)
+    return by_topic.items()

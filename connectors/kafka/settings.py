@@ -11,7 +11,12 @@ from confluent_kafka import KafkaException
 
 from beliefwax.schemas.errors import BeliefwaxError
 
+log = logging.getLogger(__name__)
+
 Client = TypeVar("Client")
+
+REGISTRY_PREFIXES = ("schema.registry.", "basic.auth.", "bearer.auth.")
+"""Of the properties that are for the schema registry's client, and not for librdkafka."""
 
 _SECRET = re.compile(r"password|secret|jaas|key\.pem|token|user\.info|oauthbearer\.config")
 
@@ -41,7 +46,7 @@ class KafkaSettings:
             "client.id": "beliefwax",
             "reconnect.backoff.max.ms": 2000,
             **(preferred or {}),
-            **self.properties,
+            **{k: v for k, v in self.properties.items() if not k.startswith(REGISTRY_PREFIXES)},
             "bootstrap.servers": self.address,
             "allow.auto.create.topics": False,
             "logger": _native_log,
@@ -74,5 +79,7 @@ def read_properties(path: Path) -> dict[str, str]:
             setting = re.fullmatch(r"([a-z][\w.]*)\s*=\s*(.*)", line)
             if setting is None:
                 raise BeliefwaxError(f"{path}:{number}: expected name=value, as librdkafka takes")
+            if re.fullmatch(r"([\"']).*\1", setting[2]):
+                log.warning("%s:%d: the quotes are taken as part of the value", path, number)
             properties[setting[1]] = setting[2]
     return properties

@@ -20,6 +20,7 @@ from beliefwax.schemas.places import PlaceRules, belief_updates
 
 class Places:
     name = "places"
+    batch_size = 96_000
 
     def __init__(self, rules: PlaceRules) -> None:
         self._rules = rules

@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beliefwax.operators.batch import ABSENT
+from beliefwax.operators.batch import ABSENT, Arrays
 from beliefwax.operators.hashing import hash_texts
 from beliefwax.schemas.decoding import Decoder
-from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, instant_of
 from beliefwax.schemas.messages import Records
 from beliefwax.schemas.places import Channel, Episode, PlaceRules, Role, Tier, episode_type
@@ -22,13 +21,13 @@ from beliefwax.schemas.places import Channel, Episode, PlaceRules, Role, Tier, e
 Kind = tuple[tuple[str, ...], Channel, Role | None, Tier | None, str | None]
 """Tags, channel, role, tier and target type: the fields that many episodes share."""
 
-_CHUNK = 1000  # decoded episodes stay in cache while their fields are pulled out
+_CHUNK = 512  # decoded episodes stay in cache while their fields are pulled out
 
 
 class Episodes(NamedTuple):
     """`numbers` holds each episode's indices into `kinds` and `places`, among its other fields."""
 
-    numbers: dict[str, NDArray[Any]]
+    numbers: Arrays
     ids: pa.Array
     agents: pa.Array
     kinds: list[Kind]
@@ -45,72 +44,60 @@ class EpisodeReader:
 
     def read(self, records: Records) -> tuple[Episodes | None, dict[int, str]]:
         """The valid episodes, if any, and the reasons for the rest."""
-        kinds: dict[Kind, int] = defaultdict(count().__next__)
-        places: dict[str | None, int] = defaultdict(count().__next__)
         refused: dict[int, str] = {}
-        chunks: list[dict[str, NDArray[Any]]] = []
-        ids, agents = [], []
-        for start in range(0, len(records.values), _CHUNK):
-            episodes, reasons = self._decode(records.values[start : start + _CHUNK])
-            refused |= {start + index: reason for index, reason in reasons.items()}
-            if not episodes:
-                continue
-            id_texts = [e.episode_id for e in episodes]
-            agent_texts = [e.owner_agent_id for e in episodes]
-            ids.append(pa.array(id_texts, pa.string()))
-            agents.append(pa.array(agent_texts, pa.string()))
-            hashes = {"id": hash_texts(id_texts), "agent": hash_texts(agent_texts)}
-            chunks.append(hashes | self._numbers(episodes, kinds, places))
-        if not chunks:
+        columns = _Columns(self._details)
+        for episodes in self._decoder.chunks(records.values, _CHUNK, refused):
+            columns.extend(episodes)
+            episodes.clear()  # so that the next chunk takes the same memory
+        if not columns.ids:
             return None, refused
-        numbers = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+        numbers = columns.numbers()
         numbers["time"] = _or_broker_times(numbers["own_time"], records, refused)
-        texts = pa.concat_arrays(ids), pa.concat_arrays(agents)
-        return Episodes(numbers, *texts, list(kinds), list(places)), refused
+        texts = pa.array(columns.ids, pa.string()), pa.array(columns.agents, pa.string())
+        return Episodes(numbers, *texts, list(columns.kinds), list(columns.places)), refused
 
-    def _decode(self, values: Sequence[bytes]) -> tuple[list[Episode], dict[int, str]]:
-        episodes, refused = self._decoder.many(values)
-        years = [e.time.year for e in episodes if e.time]
-        if all(1990 < year < 2200 for year in set(years)):
-            return episodes, refused
-        indices = [index for index in range(len(values)) if index not in refused]
-        for index, episode in zip(indices, episodes, strict=True):
-            try:
-                episode.instant()
-            except InvalidEvent as refusal:
-                refused[index] = str(refusal)
-        return [
-            e for index, e in zip(indices, episodes, strict=True) if index not in refused
-        ], refused
 
-    def _numbers(
-        self, episodes: list[Episode], kinds: dict[Kind, int], places: dict[str | None, int]
-    ) -> dict[str, NDArray[Any]]:
-        kind = [kinds[e.tags, e.channel, e.role, e.tier, e.target_type] for e in episodes]
-        return {
-            "kind": _column("q", kind),
-            "location": _column("q", [places[e.location_id] for e in episodes]),
-            "target": _column("q", [places[e.target_id] for e in episodes]),
-            "importance": _column("d", [e.importance for e in episodes]),
-            "reliability": _column("d", [e.reliability for e in episodes]),
-            "arousal": _column("d", [e.emotion.arousal for e in episodes]),
-            "threat": _column("d", [e.emotion.threat for e in episodes]),
-            "tick": _column("q", [ABSENT if e.tick is None else e.tick for e in episodes]),
-            "own_time": _times(episodes),
-            **{name: _column("d", list(map(get, episodes))) for name, get in self._details.items()},
+class _Columns:
+    """Episodes' fields, gathered chunk by chunk."""
+
+    def __init__(self, details: Mapping[str, Callable[[Episode], float]]) -> None:
+        self.kinds: dict[Kind, int] = defaultdict(count().__next__)
+        self.places: dict[str | None, int] = defaultdict(count().__next__)
+        self.ids: list[str] = []
+        self.agents: list[str] = []
+        self._details = details
+        self._packed: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
+
+    def extend(self, episodes: list[Episode]) -> None:
+        kinds, places = self.kinds, self.places
+        integers: dict[str, list[Any]] = {
+            "kind": [kinds[e.tags, e.channel, e.role, e.tier, e.target_type] for e in episodes],
+            "location": [places[e.location_id] for e in episodes],
+            "target": [places[e.target_id] for e in episodes],
+            "tick": [ABSENT if e.tick is None else e.tick for e in episodes],
+            "iso_time": [instant_of("time", e.time, None) if e.time else ABSENT for e in episodes],
         }
+        floats = {
+            "importance": [e.importance for e in episodes],
+            "reliability": [e.reliability for e in episodes],
+            "arousal": [e.emotion.arousal for e in episodes],
+            "threat": [e.emotion.threat for e in episodes],
+            "ms": [e.ms or 0.0 for e in episodes],
+            **{name: list(map(get, episodes)) for name, get in self._details.items()},
+        }
+        for code, fields in (("q", integers), ("d", floats)):
+            pack = struct.Struct(f"{len(episodes)}{code}").pack  # twice as fast as NumPy
+            for name, values in fields.items():
+                self._packed[name, code] += pack(*values)
+        self.ids += [e.episode_id for e in episodes]
+        self.agents += [e.owner_agent_id for e in episodes]
 
-
-def _column(code: str, values: list[Any]) -> NDArray[Any]:
-    """Twice as fast as any NumPy constructor."""
-    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code)
-
-
-def _times(episodes: list[Episode]) -> NDArray[np.int64]:
-    if any([e.time for e in episodes]):  # noqa: C419 (a list is faster)
-        return _column("q", [instant_of("time", e.time, e.ms) or ABSENT for e in episodes])
-    ms = _column("d", [e.ms or 0.0 for e in episodes])
-    return np.where(ms > 0, np.rint(ms * 1000).astype(np.int64), ABSENT)
+    def numbers(self) -> Arrays:
+        numbers = {name: np.frombuffer(data, code) for (name, code), data in self._packed.items()}
+        ms, iso = numbers.pop("ms"), numbers.pop("iso_time")
+        own = np.where((iso == ABSENT) & (ms > 0), np.rint(ms * 1000).astype(np.int64), iso)
+        hashes = {"id": hash_texts(self.ids), "agent": hash_texts(self.agents)}
+        return numbers | hashes | {"own_time": own}
 
 
 def _or_broker_times(
@@ -118,6 +105,6 @@ def _or_broker_times(
 ) -> NDArray[np.int64]:
     if records.broker_times is None or times.min() != ABSENT:
         return times
-    ms = np.delete(_column("q", list(records.broker_times())), list(refused))
+    ms = np.delete(np.array(records.broker_times(), np.int64), list(refused))
     usable = (times == ABSENT) & (ms >= EARLIEST_MS) & (ms <= LATEST_MS)
     return np.where(usable, ms * 1000, times)

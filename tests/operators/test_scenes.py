@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 from tests.model_cases import reasons, scene, state
@@ -41,10 +42,11 @@ def test_a_repeated_event_is_a_duplicate():
 
 
 def test_closed_rooms_leave_nothing_behind():
+    """Each shard saves an empty MessagePack map."""
     script = "enter A; put key box; leave A; close"
     operator = Operator().feed("scenes", [e for n in range(50) for e in scene(script, f"r{n}")])
     assert operator.outcomes["applied"] == 200
-    assert set(state(operator)) == {b"\x80"}  # an empty map
+    assert {pa.decompress(*each, "lz4").to_pybytes() for each in state(operator)} == {b"\x80"}
 
 
 def test_a_full_room_refuses_more_and_still_writes_one_row_per_event():

@@ -14,7 +14,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from beliefwax.analytics import Store
-from beliefwax.connectors.kafka.framing import Registry, RegistrySettings, with_registry
+from beliefwax.connectors.kafka.framing import Registry, RegistrySettings, registry_settings
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import Records
@@ -42,7 +42,9 @@ ANSWERS = {
     },
     "/subjects/emotion/versions/1": {
         "schema": json.dumps(EMOTION),
-        "subject": "emotion", "version": 1, "id": 9,
+        "subject": "emotion",
+        "version": 1,
+        "id": 9,
     },
     "/schemas/ids/2": {"schema": "{}", "schemaType": "JSON"},
     "/schemas/ids/3": {"schema": "message Episode {}", "schemaType": "PROTOBUF"},
@@ -143,10 +145,14 @@ def test_a_wrong_password_is_an_error_that_does_not_show_it(registry):
 def test_the_registrys_properties_never_reach_librdkafka():
     properties = {"sasl.username": "a", "basic.auth.credentials.source": "USER_INFO"}
     kafka = KafkaSettings("", "", properties | {"schema.registry.basic.auth.user.info": LOGIN})
-    assert with_registry(kafka, None) == (KafkaSettings("", "", {"sasl.username": "a"}), None)
-    assert with_registry(kafka, "http://127.0.0.1")[1].properties == {"basic.auth.user.info": LOGIN}
+    assert {name for name in kafka.client(dict, {}) if "auth" in name or "sasl" in name} == {
+        "sasl.username"
+    }
+    assert registry_settings(kafka, "http://127.0.0.1").properties == {
+        "basic.auth.user.info": LOGIN
+    }
     with pytest.raises(BeliefwaxError, match="must begin with http"):
-        with_registry(kafka, "127.0.0.1:8081")
+        registry_settings(kafka, "127.0.0.1:8081")
 
 
 def test_a_registry_that_is_down_holds_the_flow_up_and_loses_nothing(
