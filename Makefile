@@ -31,6 +31,7 @@ chaos: install
 	CHAOS_KILLS=200 $(BIN)/pytest tests/faults --capture=no
 
 docs: install
+	$(BIN)/python -m beliefwax.schemas.json_schema
 	$(BIN)/python -m docs.generate
 
 kafka: install
