@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,8 @@ def commands() -> str:
 
 def _parameter(parameter: Any) -> list[str]:
     is_option = parameter.opts[0].startswith("-")
-    value = parameter.metavar or "|".join(getattr(parameter.type, "choices", ()))
+    choices = type(parameter.default) if isinstance(parameter.default, StrEnum) else ()
+    value = parameter.metavar or "|".join(choices)
     name = f"{parameter.opts[0]} {value}" if is_option else value or parameter.name.upper()
     default = f"`{parameter.default}`" if parameter.default else ""
     return [f"`{name.strip()}`", default, parameter.help or ""]
