@@ -44,7 +44,8 @@ def _summarise(settings: RunSettings, first_run: int, seconds: float) -> None:
         counts = quality.counts(ledgers, first_run).collect()
         reasons = quality.reasons(ledgers, first_run).collect()
     read, refused = counts["read"].sum(), counts["dead_letters"].sum()
-    log.info("Read %s new records in %.1f s into %s", f"{read:,}", seconds, settings.folder.path)
+    news = "1 new record" if read == 1 else f"{read:,} new records"
+    log.info("Read %s in %.1f s into %s", news, seconds, settings.folder.path)
     for row in counts.iter_rows(named=True):
         if row["read"]:
             line = (

@@ -7,11 +7,11 @@ import subprocess
 import tempfile
 import urllib.error
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
-from confluent_kafka import Producer
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from polars.testing import assert_frame_equal
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -120,6 +120,32 @@ def produce(address, topic, events, **where):
     for event in events:
         client.produce(topic, encode(event), key=event["owner_agent_id"], **where)
     assert client.flush(60) == 0
+
+
+def consume(address, topic):
+    """Every key and JSON value in a topic."""
+    config = {"bootstrap.servers": address, "group.id": "tests", "enable.partition.eof": True}
+    with closing(Consumer(config)) as consumer:
+        partitions = consumer.list_topics(topic, timeout=30).topics[topic].partitions
+        consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
+        messages, ended = [], set()
+        while len(ended) < len(partitions):
+            message = consumer.poll(60)
+            if message.error():
+                ended.add(message.partition())
+            else:
+                messages.append((message.key().decode(), json.loads(message.value())))
+    return messages
+
+
+def last_published(address, topic):
+    """What compaction would leave of the beliefs. No version may go down on the way."""
+    last = {}
+    for key, belief in consume(address, topic):
+        assert json.loads(key) == {"agent": belief["agent"], "place": belief["place"]}
+        assert belief["version"] >= last.get(key, belief)["version"]
+        last[key] = belief
+    return pl.DataFrame(list(last.values()), infer_schema_length=None).sort("agent", "place")
 
 
 def read_count(store):

@@ -14,14 +14,11 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
-import polars as pl
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
 from beliefwax.analytics import Store
 from beliefwax.producer.simulator import simulate
 from beliefwax.schemas.catalog import STREAMS
 from deploy.local.broker import create_topic
-from tests.faults.harness import Flow, assert_undisturbed, producer
+from tests.faults.harness import Flow, assert_undisturbed, last_published, producer
 from tests.faults.inject.sitecustomize import STEPS
 from tests.support import beliefwax, write_lines
 
@@ -76,25 +73,6 @@ def look_on(store, over):
         assert seen <= now
         seen, growths = now, growths + (seen != now)
     return growths
-
-
-def last_published(address, topic):
-    consumer = Consumer(
-        {"bootstrap.servers": address, "group.id": "chaos", "enable.partition.eof": True}
-    )
-    partitions = consumer.list_topics(topic, timeout=30).topics[topic].partitions
-    consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
-    last, ended = {}, 0
-    while ended < len(partitions):
-        message = consumer.poll(60)
-        if message.error():
-            ended += 1
-        else:
-            belief = json.loads(message.value())
-            assert belief["version"] >= last.get(message.key(), belief)["version"]
-            last[message.key()] = belief
-    consumer.close()
-    return pl.DataFrame(list(last.values()), infer_schema_length=None).sort("agent", "place")
 
 
 def kill_once(flow, step, feeder, turn, chance):
