@@ -3,8 +3,12 @@
 from typing import Any, Protocol
 
 from beliefwax.schemas.messages import Records, Tally
+from beliefwax.schemas.places import Episode
 
-POLL_RECORDS = 8192
+
+def poll_size(stream: str) -> int:
+    """Episodes become columns, which pay a fixed price per poll. Other events stay objects."""
+    return 24_000 if stream == Episode.stream else 4_000
 
 
 class Reader(Protocol):

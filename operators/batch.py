@@ -9,39 +9,34 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Indices = NDArray[np.intp]
-Arrays = dict[str, NDArray[Any]]
+from beliefwax.schemas.arrays import Indices
 
-ABSENT = np.iinfo(np.int64).min
-"""Null in a NumPy column of times or ticks. It is below every real value."""
+Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(slots=True)
 class Batch:
-    """A selection of rows from columns that many batches may share.
-
-    Splitting among shards copies nothing: each value is gathered once, when it is read.
-    """
-
     stream: str
     arrays: Arrays
     """What the model computes with."""
     labels: pa.RecordBatch
-    """What is only copied into ledger rows."""
+    """What is only copied into ledger rows. The shares of one turn have theirs in common."""
     rows: Indices
+    """Each record's row of `labels`."""
     _packed: bytes = b""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self.arrays[name].take(self.rows, axis=0)
+        return self.arrays[name]
 
-    def select(self, which: Indices | slice) -> "Batch":
-        return Batch(self.stream, self.arrays, self.labels, self.rows[which])
+    def part(self, start: int, end: int) -> "Batch":
+        arrays = {name: array[start:end] for name, array in self.arrays.items()}
+        return Batch(self.stream, arrays, self.labels, self.rows[start:end])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Only the selected rows cross to another process. Bytewax pickles each item twice.
+        # Only its own labels cross to another process. Bytewax pickles each item twice.
         self._packed = self._packed or _pack(self)
         return _unpack, (self._packed,)
 
@@ -50,20 +45,21 @@ def whole(stream: str, arrays: Arrays, labels: pa.RecordBatch) -> Batch:
     return Batch(stream, arrays, labels, np.arange(labels.num_rows))
 
 
-def concatenate(batches: Sequence[Batch]) -> Batch:
-    """Join whole batches of one stream."""
-    first = batches[0]
-    if len(batches) == 1:
-        return first
-    arrays = {name: np.concatenate([b.arrays[name] for b in batches]) for name in first.arrays}
-    return whole(first.stream, arrays, pa.concat_batches([batch.labels for batch in batches]))
+def sorted_by(ranks: NDArray[np.uint8], batches: Sequence[Batch]) -> Batch:
+    """Join whole batches of one stream, and sort the records by their ranks, stably."""
+    first, order = batches[0], ranks.argsort(kind="stable")
+    arrays = {
+        name: np.concatenate([batch[name] for batch in batches]).take(order, axis=0)
+        for name in first.arrays
+    }
+    return Batch(first.stream, arrays, pa.concat_batches([b.labels for b in batches]), order)
 
 
 def _pack(batch: Batch) -> bytes:
     # Plain Arrow pickles are slow, and those of a slice hold its whole parent.
     labels = batch.labels.take(batch.rows).serialize()
-    arrays = {name: batch[name] for name in batch.arrays}
-    return pickle.dumps((batch.stream, arrays, batch.labels.schema.serialize(), labels), protocol=5)
+    schema = batch.labels.schema.serialize()
+    return pickle.dumps((batch.stream, batch.arrays, schema, labels), protocol=5)
 
 
 def _unpack(packed: bytes) -> Batch:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beliefwax.operators.batch import Batch, concatenate, whole
+from beliefwax.operators.batch import Batch, sorted_by, whole
 from beliefwax.operators.model import Model
 from beliefwax.schemas.decoding import MAX_RECORD_BYTES, blanked
 from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES, POSITION
@@ -70,10 +71,10 @@ def split(batches: Sequence[Batch], shards: int) -> Iterator[tuple[int, Batch]]:
     A share costs much the same whatever its size, so the polls of one turn are joined first.
     """
     for stream in dict.fromkeys(batch.stream for batch in batches):
-        joined = concatenate([batch for batch in batches if batch.stream == stream])
-        shard_of = (joined.arrays["key"] % np.uint64(shards)).astype(np.uint16)
-        order = shard_of.argsort(kind="stable")
+        polls = [batch for batch in batches if batch.stream == stream]
+        shard_of = (np.concatenate([poll["key"] for poll in polls]) % shards).astype(np.uint8)
+        joined = sorted_by(shard_of, polls)
         ends = np.bincount(shard_of, minlength=shards).cumsum().tolist()
-        for shard, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        for shard, (start, end) in enumerate(pairwise([0, *ends])):
             if end > start:
-                yield shard, joined.select(order[start:end])
+                yield shard, joined.part(start, end)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beliefwax.operators.batch import Arrays, Batch, Indices
+from beliefwax.operators.batch import Arrays, Batch
 from beliefwax.operators.window import Repeats
+from beliefwax.schemas.arrays import Indices
 from beliefwax.schemas.ledgers import Ledger
 from beliefwax.schemas.messages import Records
 

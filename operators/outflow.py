@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from beliefwax.operators.batch import ABSENT, Arrays, Batch
+from beliefwax.operators.batch import Arrays
 from beliefwax.operators.model import Layout
+from beliefwax.schemas.arrays import Indices, stable_sort
 from beliefwax.schemas.messages import Rows
-from beliefwax.schemas.tables import arrow_schema
+from beliefwax.schemas.tables import arrow_schema, as_arrow
 
 T = TypeVar("T")
 
@@ -21,8 +21,9 @@ class Stamped(NamedTuple):
     """One shard's new rows. They never leave their process."""
 
     layout: Layout
-    records: Batch
-    """The record behind each row."""
+    labels: pa.RecordBatch
+    origins: Indices
+    """For each row, that of its record in `labels`."""
     arrays: Arrays
 
 
@@ -39,15 +40,12 @@ def to_arrow(items: Iterable[Stamped | T]) -> Iterator[Rows | T]:
 
 
 def _join(parts: list[Stamped]) -> pa.RecordBatch:
-    sources = {id(part.records.labels): part.records.labels for part in parts}
+    sources = {id(part.labels): part.labels for part in parts}
     starts = dict(zip(sources, accumulate(map(len, sources.values()), initial=0), strict=False))
-    origins = np.concatenate([p.records.rows + starts[id(p.records.labels)] for p in parts])
-    labels = pa.concat_batches(sources.values()) if len(sources) > 1 else parts[0].records.labels
+    labels = pa.concat_batches(sources.values()) if len(sources) > 1 else parts[0].labels
 
     # Back in log order, the rows compress better, and their labels are often in place already.
-    shift = len(origins).bit_length()
-    paired = np.sort(origins << shift | np.arange(len(origins)))  # several times as fast as argsort
-    origins, order = paired >> shift, paired & ((1 << shift) - 1)
+    origins, order = stable_sort(np.concatenate([p.origins + starts[id(p.labels)] for p in parts]))
     if not np.array_equal(origins, np.arange(len(labels))):
         labels = labels.take(origins)
     arrays = {
@@ -58,15 +56,5 @@ def _join(parts: list[Stamped]) -> pa.RecordBatch:
     layout = parts[0].layout
     columns = layout.columns(arrays, labels) | {"seq": arrays["seq"]}
     schema = arrow_schema(layout.ledger)
-    return pa.RecordBatch.from_arrays(
-        [_arrow(columns[f.name], f.type) if f.name in columns else labels[f.name] for f in schema],
-        schema=schema,
-    )
-
-
-def _arrow(column: NDArray[Any] | pa.Array, kind: pa.DataType) -> pa.Array:
-    if not isinstance(column, np.ndarray):
-        return column
-    column = np.ascontiguousarray(column)
-    has_nulls = column.dtype == np.int64 and column.min() == ABSENT
-    return pa.array(column, kind, mask=column == ABSENT if has_nulls else None)
+    filled = [columns[f.name] if f.name in columns else labels[f.name] for f in schema]
+    return pa.RecordBatch.from_arrays(list(map(as_arrow, filled, schema.types)), schema=schema)

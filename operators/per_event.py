@@ -84,7 +84,9 @@ class PerEvent(Generic[E, S]):
         decoded, refused = self._decoders[records.stream].many(records.values)
         indices = [index for index in range(len(records.values)) if index not in refused]
         untimed = any(event.time is None and event.ms is None for event in decoded)
-        broker_times = records.broker_times() if untimed and records.broker_times else None
+        broker_times = (
+            records.broker_times.tolist() if untimed and records.broker_times is not None else None
+        )
         events, times, values = [], [], []
         for index, event in zip(indices, decoded, strict=True):
             try:

@@ -70,21 +70,23 @@ class Shard(StatefulBatchLogic[Share, Stamped | Rows | Tally, Snapshot], Generic
             yield from self._account(share, applied, tally)
             return
         self._watch_partitions(share, tally)
-        while len(share):
-            room = self._window.room()
-            part, share = share.select(slice(room)), share.select(slice(room, None))
+        while (room := self._window.room()) < len(share):
+            part, share = share.part(0, room), share.part(room, len(share))
             yield from self._account(part, self._apply_once(part, tally), tally)
+        yield from self._account(share, self._apply_once(share, tally), tally)
 
     def _apply_once(self, share: Batch, tally: Tally) -> Applied:
         identities, digests = share["identity"], share["digest"]
-        repeats, differs = self._window.repeats(identities, digests)
+        order = identities.argsort()
+        repeats, differs = self._window.repeats(identities, digests, order)
         applied = self._model.apply(self._state, share, repeats)
         applied.duplicates += int(np.count_nonzero(repeats.mask))
-        new = ~repeats.mask
+        is_new = ~repeats.mask
         if applied.refused:
-            new[list(applied.refused)] = False
+            is_new[list(applied.refused)] = False
             differs &= ~np.isin(identities, identities[list(applied.refused)])
         tally.count(share.stream, "warning", int(np.count_nonzero(differs)), DIFFERING_REPEATS)
+        new = order[is_new[order]]
         self._window.remember(identities[new], digests[new], len(share))
         return applied
 
@@ -105,15 +107,16 @@ class Shard(StatefulBatchLogic[Share, Stamped | Rows | Tally, Snapshot], Generic
         first, self._rows_written = self._rows_written, self._rows_written + len(rows.origins)
         step = self._shards
         sequence = np.arange(first * step + self._shard, self._rows_written * step, step)
-        return Stamped(rows.layout, share.select(rows.origins), rows.arrays | {"seq": sequence})
+        arrays = rows.arrays | {"seq": sequence}
+        return Stamped(rows.layout, share.labels, share.rows[rows.origins], arrays)
 
     def _watch_partitions(self, share: Batch, tally: Tally) -> None:
         """Warn of unkeyed producers. A sample is enough: they scatter every key."""
-        sample = share.select(slice(None, None, -(-len(share) // _KEYS_SAMPLED)))
+        sample = slice(None, None, -(-len(share) // _KEYS_SAMPLED))
         if len(self._partition_of) > _KEYS_WATCHED:
             self._partition_of.clear()
         for key, partition in zip(
-            sample["key"].tolist(), sample["partition"].tolist(), strict=True
+            share["key"][sample].tolist(), share["partition"][sample].tolist(), strict=True
         ):
             if self._partition_of.setdefault(key, partition) != partition:
                 tally.count(share.stream, "warning", 1, SCATTERED_KEYS)

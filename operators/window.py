@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beliefwax.operators.hashing import Hashes
+from beliefwax.schemas.arrays import Indices, run_starts
 
 Digests = NDArray[np.uint16]
 Snapshot = tuple[int, bytes, bytes, bytes, bytes]
@@ -46,10 +47,11 @@ class _Generation:
         return found, self.digests[slots[found]]
 
     def add(self, identities: Hashes, digests: Digests) -> None:
-        order = identities.argsort()
-        slots = self.identities.searchsorted(identities[order])
-        self.identities = np.insert(self.identities, slots, identities[order])
-        self.digests = np.insert(self.digests, slots, digests[order])
+        """Quickest if they are sorted: a stable sort then has only two runs to merge."""
+        joined = np.concatenate((self.identities, identities))
+        order = joined.argsort(kind="stable")
+        self.identities = joined[order]
+        self.digests = np.concatenate((self.digests, digests))[order]
 
 
 class Window:
@@ -70,14 +72,18 @@ class Window:
         earliest = self._records + max(1, self._size - len(self._young.identities))
         return earliest + -earliest % _STRIDE - self._records
 
-    def repeats(self, identities: Hashes, digests: Digests) -> tuple[Repeats, NDArray[np.bool_]]:
-        """Find the repeats among at most `room()` records, and those whose content differs."""
-        order = identities.argsort()
+    def repeats(
+        self, identities: Hashes, digests: Digests, order: Indices
+    ) -> tuple[Repeats, NDArray[np.bool_]]:
+        """Find the repeats among at most `room()` records, and those whose content differs.
+
+        `order` sorts the identities.
+        """
         ordered = identities[order]
         mask = np.zeros(len(order), np.bool_)
         original = digests.copy()
-        starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
-        if len(starts) < len(order):
+        if (ordered[1:] == ordered[:-1]).any():
+            starts = run_starts(ordered)
             firsts = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(order)))
             mask[order] = order != firsts
             original[order] = digests[firsts]

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 from operator import length_hint
 from typing import Any, Generic, TypeVar
 
@@ -24,6 +25,7 @@ NOT_UTF8 = "the record is not valid UTF-8; save or send it as UTF-8"
 
 E = TypeVar("E", bound=Event)
 
+_CHUNK = 512  # records: their bytes and their events fit in a core's cache
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
@@ -50,17 +52,17 @@ class Decoder(Generic[E]):
     def many(self, values: list[bytes]) -> tuple[list[E], dict[int, str]]:
         """The events that decode, in order, and by index the reason for each that does not."""
         refused: dict[int, str] = {}
-        return next(self.chunks(values, len(values) or 1, refused), []), refused
+        return list(chain.from_iterable(self.chunks(values, refused))), refused
 
-    def chunks(self, values: list[bytes], size: int, refused: dict[int, str]) -> Iterator[list[E]]:
-        """The same, `size` records at a time, with the reasons added to `refused` on the way."""
+    def chunks(self, values: list[bytes], refused: dict[int, str]) -> Iterator[list[E]]:
+        """The same, a few at a time, with the reasons added to `refused` on the way."""
         # A suspect must not reach the strict decoder, which skips unknown fields unchecked.
         trusted = values
         if trusted and trusted[0][:1] == trusted[-1][:1] == b"\0":  # else `one` finds the frames
             trusted = [value[FRAME_BYTES:] if value[:1] == b"\0" else value for value in values]
         trusted = blanked(trusted, _suspects(trusted))
-        for start in range(0, len(values), size):
-            chunk = trusted[start : start + size]
+        for start in range(0, len(values), _CHUNK):
+            chunk = trusted[start : start + _CHUNK]
             events = self._decode(chunk, values, start, refused)
             if not all(1990 < year < 2200 for year in {e.time.year for e in events if e.time}):
                 events = self._decode([b""] * len(chunk), values, start, refused)
@@ -118,13 +120,19 @@ def unframed(value: bytes) -> bytes:
 
 def _suspects(values: list[bytes]) -> list[int]:
     """The few records that might fail `_screen`, found without a Python step per record."""
-    joined = b"".join(values)
+    joined = bytearray().join([*values, bytes(64)])
     sizes = np.fromiter(map(len, values), np.int64, len(values))
     suspect = sizes > MAX_RECORD_BYTES
-    openers = np.flatnonzero((np.frombuffer(joined, np.uint8) | 0x20) == ord("{"))  # and [
-    suspect |= np.diff(openers.searchsorted(sizes.cumsum()), prepend=0) > MAX_DEPTH
     if not joined.isascii() and not is_utf8(b"\n".join(values)):
         suspect |= [not is_utf8(value) for value in values]
+    # No record is deeper than the count of [ and { in the 64-byte blocks that it touches.
+    text = np.frombuffer(joined, np.uint8, len(joined) // 64 * 64)
+    text |= 0x20  # [ becomes {
+    is_opener = np.equal(text, ord("{"), out=text.view(np.bool_))
+    in_block = np.bitwise_count(np.packbits(is_opener).view(np.uint64))
+    before = np.cumulative_sum(in_block, dtype=np.int64, include_initial=True)
+    ends = sizes.cumsum()
+    suspect |= before[(ends + 63) // 64] - before[(ends - sizes) // 64] > MAX_DEPTH
     indices: list[int] = np.flatnonzero(suspect).tolist()
     return indices
 

@@ -1,7 +1,6 @@
 """What travels between sources, operators and the sink."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,8 +30,8 @@ class Records:
     values: list[bytes]
     offsets: NDArray[np.int64]
     partitions: NDArray[np.int64] | None = None
-    broker_times: Callable[[], Sequence[int]] | None = None
-    """Kafka's timestamps in milliseconds. A function, since most events bring their own."""
+    broker_times: NDArray[np.int64] | None = None
+    """Kafka's timestamps, in milliseconds."""
     refused: dict[int, str] = field(default_factory=dict)
     """By index, the reason for each record that its source could not turn into JSON."""
 

@@ -5,8 +5,11 @@ from functools import cache
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from beliefwax.schemas.arrays import ABSENT
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import Ledger, Row
 
@@ -32,3 +35,11 @@ def arrow_columns(ledger: Ledger, rows: Sequence[Row]) -> dict[str, pa.Array]:
         name: pa.array(list(map(attrgetter(name), rows)), ARROW_TYPES[column.type])
         for name, column in zip(rows[0].__struct_fields__, ledger.columns, strict=False)
     }
+
+
+def as_arrow(column: NDArray[Any] | pa.Array, kind: pa.DataType) -> pa.Array:
+    if not isinstance(column, np.ndarray):
+        return column if column.type == kind else column.cast(kind)
+    column = np.ascontiguousarray(column)
+    has_nulls = column.dtype == np.int64 and column.min() == ABSENT
+    return pa.array(column, kind, mask=column == ABSENT if has_nulls else None)

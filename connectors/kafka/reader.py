@@ -5,20 +5,19 @@ nothing in an outage, and builds an object per message.
 """
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 from beliefwax.connectors.kafka.admin import Offsets, Topic, Unreachable
 from beliefwax.connectors.kafka.framing import Registry
+from beliefwax.connectors.kafka.polling import Messages, Poll, poll
 from beliefwax.connectors.kafka.positions import Positions, ReaderState, absent_topic
 from beliefwax.connectors.kafka.watch import TopicWatch
-from beliefwax.connectors.reader import POLL_RECORDS
+from beliefwax.connectors.reader import poll_size
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import Origin, Records, Tally
 
@@ -53,6 +52,7 @@ class KafkaReader:
         self._watch = watch
         self._subscription = watch.subscription
         self._streams = watch.subscription.topics()
+        self._sizes = {topic: poll_size(stream) for topic, stream in self._streams.items()}
         self._at = Positions.of([saved])
         self._stop_at = None if stop_at is None else self._own(stop_at)
         self._consumer: Consumer | None = None
@@ -64,7 +64,7 @@ class KafkaReader:
         self._in_group: Offsets = {}
         registry = watch.subscription.registry
         self._registry = Registry(registry) if registry else None
-        self._held: list[Message] = []
+        self._held: Poll | None = None
         """A poll that waits for its schemas. No position has moved for it."""
 
     @property
@@ -83,23 +83,23 @@ class KafkaReader:
             self._follow_topics()
         if self._consumer is None:
             return []
-        messages = self._held or self._consumer.consume(POLL_RECORDS, 0.01 if self.behind else 0)
+        wait = 0.01 if self.behind else 0
+        polled = self._held or poll(self._consumer, len(self._assigned), self._sizes, wait)
         if self._registry is not None:
-            is_known = self._registry.knows(m.value() for m in messages if m.error() is None)
-            self._held, messages = ([], messages) if is_known else (messages, [])
-        events = list(filter(Message.error, messages))
-        if events:
-            messages = [message for message in messages if message.error() is None]
-        polled = [
+            values = chain.from_iterable(each.values for each in polled.by_topic.values())
+            self._held = None if self._registry.knows(values) else polled
+            if self._held:
+                return []
+        taken = [
             self._registry.decoded(records) if self._registry else records
-            for topic, of_topic in _by_topic(messages, {topic for topic, _ in self._assigned})
-            if (records := self._take(topic, of_topic, tally)).values
+            for topic, messages in polled.by_topic.items()
+            if (records := self._take(topic, messages, tally)).values
         ]
-        for event in events:
+        for event in polled.events:
             self._on_event(event, tally)
         for where in self._assigned:
             self._report(where, 0, tally)
-        return polled
+        return taken
 
     def snapshot(self) -> ReaderState:
         if self._at.offsets != self._snapshotted:
@@ -149,15 +149,10 @@ class KafkaReader:
         self._assigned.add(where)
         self._behind.add(where)
 
-    def _take(self, topic: str, messages: list[Any], tally: Tally) -> Records:
-        count = len(messages)
-        offsets = np.fromiter(map(Message.offset, messages), np.int64, count)
-        if sum(name == topic for name, _ in self._assigned) == 1:
-            partitions = np.full(count, messages[0].partition())
-        else:
-            partitions = np.fromiter(map(Message.partition, messages), np.int64, count)
-        values: list[Any] = list(map(Message.value, messages))
-        keep = np.ones(count, np.bool_)
+    def _take(self, topic: str, messages: Messages, tally: Tally) -> Records:
+        values, times = messages.values, messages.times.array()
+        offsets, partitions = messages.offsets.array(), messages.partitions.array()
+        keep = np.ones(len(values), np.bool_)
         for partition in np.flatnonzero(np.bincount(partitions)).tolist():
             where, here = (topic, partition), partitions == partition
             if self._stop_at is not None:
@@ -171,11 +166,9 @@ class KafkaReader:
             tally.count(stream, "ignored", int(np.count_nonzero(tombstones)), "a tombstone")
             keep &= ~tombstones
         if not keep.all():
-            values, messages = list(compress(values, keep)), list(compress(messages, keep))
-            offsets, partitions = offsets[keep], partitions[keep]
-        return Records(
-            stream, topic, values, offsets, partitions, lambda: [m.timestamp()[1] for m in messages]
-        )
+            values = list(compress(values, keep))
+            offsets, partitions, times = offsets[keep], partitions[keep], times[keep]
+        return Records(stream, topic, values, offsets, partitions, times)
 
     def _advance(self, where: tuple[str, int], offset: int) -> None:
         if self._stop_at is not None and offset >= self._stop_at[where]:
@@ -233,12 +226,3 @@ class KafkaReader:
 
     def _count(self, error: KafkaError) -> None:
         self._watch.consumer_errors += 1
-
-
-def _by_topic(messages: list[Any], assigned: set[str]) -> Iterable[tuple[str, list[Any]]]:
-    if messages and len(assigned) == 1:
-        return [(messages[0].topic(), messages)]
-    by_topic = defaultdict(list)
-    for message in messages:
-        by_topic[message.topic()].append(message)
-    return by_topic.items()

@@ -1,6 +1,5 @@
 """Place beliefs, on columns: per-event Python state would cost most of the time."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from beliefwax.operators.places.impacts import Impacts
 from beliefwax.operators.window import Repeats
 from beliefwax.schemas.messages import Records
 from beliefwax.schemas.places import PlaceRules, belief_updates
+
+_AT_PLACES = np.array([[False, False], [True, False], [True, True]])
 
 
 class Places:
@@ -35,32 +36,31 @@ class Places:
         return Prepared(*self._impacts.of(episodes), refused)
 
     def apply(self, state: Beliefs, share: Batch, repeats: Repeats) -> Applied:
-        places = share["places"]
-        ignored = share.select(np.flatnonzero((places == 0) & ~repeats.mask))
-        places[repeats.mask] = 0
-        result = Applied(
-            applied=int(np.count_nonzero(places)), ignored=Counter(ignored["why_ignored"].tolist())
-        )
+        places, is_first = share["places"], ~repeats.mask
+        result = Applied()
+        if len(ignored := share.rows[(places == 0) & is_first]):
+            result.ignored.update(share.labels["why_ignored"].take(ignored).to_pylist())
+        places = places * is_first
+        result.applied = int(np.count_nonzero(places))
         if result.applied:
             result.rows.append(self._update(state, share, places))
         return result
 
     def _update(self, state: Beliefs, share: Batch, places: NDArray[np.int8]) -> NewRows:
         # An update is one episode at one of its places: 2 * episode, plus 1 for its second place.
-        updates = np.flatnonzero(np.stack([places > 0, places > 1], axis=1))
-        order, chains = state.locate(share["belief"].reshape(-1)[updates])
+        updates = _AT_PLACES.take(places, axis=0).ravel().nonzero()[0]
+        order, chains = state.locate(share["belief"].ravel()[updates])
         updates = updates[order]
         origins, is_second = updates >> 1, (updates & 1).astype(np.bool_)
-        episodes = share.select(origins)
         if self._rules.initial:
-            labels = share.labels.take(episodes.rows[chains.new_heads])
+            labels = share.labels.take(share.rows[origins[chains.new_heads]])
             names = _place(labels, is_second[chains.new_heads]).to_pylist()
             self._set_initial(state, chains.new_slots.tolist(), names)
-        steps, clock = episodes["steps"], episodes["clock"]
-        keep = self._impacts.decay(episodes["pace"], steps)
-        scores, counts, seen = state.fold(chains, keep, episodes["add"], clock)
-        arrays: Arrays = {"is_second": is_second, "steps": steps, "clock": clock}
-        arrays |= {"scores": scores, "counts": counts, "seen": seen}
+        decay, add, clock = (
+            share[name].take(origins, axis=0) for name in ("decay", "add", "clock")
+        )
+        scores, counts, seen = state.fold(chains, self._impacts.kept.take(decay), add, clock)
+        arrays: Arrays = {"is_second": is_second, "scores": scores, "counts": counts, "seen": seen}
         return NewRows(self._layout, origins, arrays)
 
     def _set_initial(self, state: Beliefs, slots: list[int], places: list[str]) -> None:
@@ -70,12 +70,8 @@ class Places:
 
     def _columns(self, arrays: Arrays, labels: pa.RecordBatch) -> dict[str, Any]:
         columns = {"place": _place(labels, arrays["is_second"]), "episodes": arrays["counts"]}
-        columns["time"], columns["tick"] = arrays["clock"].T
         columns["seen_time"], columns["seen_tick"] = arrays["seen"].T
-        for index, dimension in enumerate(self._rules.dimensions):
-            columns[dimension] = arrays["scores"][:, index]
-            columns[f"{dimension}_steps"] = arrays["steps"][:, index]
-        return columns
+        return columns | dict(zip(self._rules.dimensions, arrays["scores"].T, strict=True))
 
     def restore(self, snapshot: tuple[bytes, ...] | None) -> Beliefs:
         return Beliefs(len(self._rules.dimensions), snapshot)

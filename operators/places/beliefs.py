@@ -1,15 +1,12 @@
 """One shard's beliefs, and the fold of many updates into them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from beliefwax.operators.batch import ABSENT, Indices
 from beliefwax.operators.hashing import Hashes
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from beliefwax.schemas.arrays import ABSENT, Floats, Indices, Integers, run_starts
 
 _FEW_CHAINS = 24  # with fewer, a round of NumPy calls is slower than a Python loop
 
@@ -46,7 +43,7 @@ class Beliefs:
         """The order that sorts updates into chains. Beliefs that are new are added, at zero."""
         order = keys.argsort(kind="stable")
         ordered = keys[order]
-        heads = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
+        heads = run_starts(ordered)
         distinct = ordered[heads]
         slots = self.keys.searchsorted(distinct)
         new = np.ones(len(slots), np.bool_)
@@ -58,7 +55,8 @@ class Beliefs:
             self.counts = np.insert(self.counts, slots[new], 0)
             self.seen = np.insert(self.seen, slots[new], ABSENT, axis=0)
             slots += new.cumsum() - new
-        return order, Chains(heads, np.diff(heads, append=len(keys)), slots, heads[new], slots[new])
+        lengths = np.concatenate((heads[1:], [len(keys)])) - heads
+        return order, Chains(heads, lengths, slots, heads[new], slots[new])
 
     def fold(
         self, chains: Chains, keep: Floats, add: Floats, clock: Integers
@@ -66,14 +64,20 @@ class Beliefs:
         """Apply `score * keep + add` down each chain. Gives the state after each update."""
         heads, lengths, slots = chains[:3]
         rank = np.arange(len(add)) - heads.repeat(lengths)
+        slot_of_update = slots.repeat(lengths)
         scores = _recur(self.scores.take(slots, axis=0), keep, add, heads, lengths)
-        counts = self.counts[slots].repeat(lengths) + rank + 1
-        seen = _running_max(np.maximum(clock, self.seen[slots].repeat(lengths, axis=0)), rank)
+        counts = self.counts[slot_of_update] + rank + 1
+        seen = _running_max(np.maximum(clock, self.seen.take(slot_of_update, axis=0)), rank)
         tails = heads + lengths - 1
-        self.scores[slots] = scores.take(tails, axis=0)
         self.counts[slots] = counts[tails]
-        self.seen[slots] = seen.take(tails, axis=0)
+        _rows(self.scores)[slots] = _rows(scores)[tails]
+        _rows(self.seen)[slots] = _rows(seen)[tails]
         return scores, counts, seen
+
+
+def _rows(matrix: NDArray[Any]) -> NDArray[np.void]:
+    """A view with one item for each row, which NumPy scatters three times as fast."""
+    return matrix.view((np.void, matrix.shape[1] * matrix.itemsize))[:, 0]
 
 
 def _recur(start: Floats, keep: Floats, add: Floats, heads: Indices, lengths: Indices) -> Floats:
@@ -85,9 +89,10 @@ def _recur(start: Floats, keep: Floats, add: Floats, heads: Indices, lengths: In
     rows, ends, current = heads, heads + lengths, start
     while True:
         current = current * keep.take(rows, axis=0) + add.take(rows, axis=0)
-        scores[rows] = current
-        going = np.flatnonzero(rows + 1 < ends)
-        rows, ends, current = rows[going] + 1, ends[going], current.take(going, axis=0)
+        _rows(scores)[rows] = _rows(current)
+        rows = rows + 1
+        going = (rows < ends).nonzero()[0]
+        rows, ends, current = rows[going], ends[going], current.take(going, axis=0)
         if not len(rows):
             return scores
         if len(rows) < _FEW_CHAINS and (ends - rows).max() > _FEW_CHAINS:
@@ -105,7 +110,7 @@ def _running_max(values: Integers, rank: Indices) -> Integers:
     """The greatest value so far in each chain, by looking back twice as far each time."""
     reach, longest = 1, rank.max()
     while reach <= longest:
-        in_chain = (rank[reach:] >= reach)[:, None]
+        in_chain = (rank[reach:] >= reach).repeat(2).reshape(-1, 2)
         behind = in_chain & (values[:-reach] > values[reach:])
         if reach == 1 and not behind.any():
             break  # the usual case: episodes in time order

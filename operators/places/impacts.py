@@ -5,19 +5,23 @@ therefore comes down to a count of steps and one addend in each dimension.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beliefwax.operators.batch import Arrays, Indices
+from beliefwax.operators.batch import Arrays
 from beliefwax.operators.hashing import combine, hash_texts
-from beliefwax.operators.places.beliefs import Floats
 from beliefwax.operators.places.episodes import Episodes, Kind
+from beliefwax.schemas.arrays import Floats, Indices
+from beliefwax.schemas.events import Instant
 from beliefwax.schemas.places import Impact, PlaceRules, tag_name
+from beliefwax.schemas.tables import ARROW_TYPES, as_arrow
 
 
 class Meaning(NamedTuple):
@@ -46,15 +50,9 @@ class Impacts:
             for dimension, impact in rules.impacts(tag).items()
         ]
         self._alphas = np.array([rules.alpha, *(rules.tiers[tier] for tier in ("1", "2", "3"))])
-        self._decays = (1 - self._alphas[:, None]) ** np.arange(len(rules.tags) + 1)
-        self._too_light = f"it weighs under {rules.min_weight}"
+        self.kept: Floats = (1 - self._alphas[:, None]) ** np.arange(len(rules.tags) + 1)
+        """What is left of a score, by pace and steps. An episode's `decay` indexes it, flat."""
         self._meaning = lru_cache(maxsize=16384)(self._interpret)
-
-    def decay(self, pace: NDArray[np.int8], steps: NDArray[np.int16]) -> Floats:
-        """What is left of a score after `steps` steps."""
-        rows = pace.astype(np.intp) * self._decays.shape[1]
-        left: Floats = self._decays.take(rows[:, None] + steps)
-        return left
 
     def of(self, episodes: Episodes) -> tuple[Arrays, dict[str, pa.Array]]:
         """The arrays and labels of a prepared batch."""
@@ -63,72 +61,86 @@ class Impacts:
         table = dict(zip(Meaning._fields, zip(*meanings, strict=True), strict=True))
 
         def per_episode(field: str, dtype: type) -> NDArray[Any]:
-            return np.array(table[field], dtype).take(kind)
+            return np.array(table[field], dtype)[kind]
 
         weight = numbers["importance"] * numbers["reliability"] * per_episode("multiplier", float)
         weight *= 0.5 + 0.5 * numbers["arousal"]
-        pace = per_episode("pace", np.int8)
-        alpha = self._alphas.take(pace)
+        pace = per_episode("pace", np.intp)
+        alpha = self._alphas[pace]
         steps, add = self._steps(meanings, numbers, weight * per_episode("scale", float), alpha)
+        decay = (pace * self.kept.shape[1]).astype(np.int32) + steps
 
         first, second, places = _places(episodes, per_episode("target_is_place", bool))
-        why_ignored = per_episode("why_ignored", object)
-        has_rule = np.array([why is None for why in table["why_ignored"]]).take(kind)
-        why_ignored[has_rule & (weight < self._rules.min_weight)] = self._too_light
-        why_ignored[has_rule & (places == 0)] = "it names no place"
-        places *= has_rule & (weight >= self._rules.min_weight)
+        why_ignored = self._why_ignored(table["why_ignored"], kind, weight, places)
+        places *= why_ignored.is_null().to_numpy(zero_copy_only=False)
 
-        agent = numbers["agent"]
-        place_hashes = hash_texts([place or "" for place in episodes.places])
-        beliefs = combine(agent[:, None], place_hashes.take(np.stack([first, second], axis=1)))
-        content = [beliefs[:, 0], beliefs[:, 1], weight, add.sum(axis=1), numbers["own_time"]]
+        agent = hash_texts(episodes.agents)[numbers["agent"]]
+        place_hashes = hash_texts(place or "" for place in episodes.places)
+        beliefs = [combine(agent, place_hashes[place]) for place in (first, second)]
+        content = [*beliefs, weight, add.sum(axis=0), numbers["own_time"]]
         arrays = {
             "key": agent,
             "identity": combine(agent, numbers["tick"], numbers["id"]),
             "digest": combine(per_episode("digest", np.uint64), *content, agent).astype(np.uint16),
             "places": places,
-            "why_ignored": why_ignored,
-            "belief": beliefs,
-            "pace": pace,
-            "steps": steps,
-            "add": add,
+            "belief": np.stack(beliefs, axis=1),
+            "decay": np.stack(decay, axis=1),
+            "add": np.stack(add, axis=1),
             "clock": np.stack([numbers["time"], numbers["tick"]], axis=1),
         }
         place_names = pa.array(episodes.places, pa.string())
         labels = {
             "episode_id": episodes.ids,
-            "agent": episodes.agents,
+            "agent": pa.array(episodes.agents, pa.string()).take(numbers["agent"]),
             "place": place_names.take(first),
-            "second_place": place_names.take(second),
+            "second_place": place_names.take(pa.array(second, mask=places < 2)),
+            "time": as_arrow(numbers["time"], ARROW_TYPES[Instant]),
+            "tick": as_arrow(numbers["tick"], ARROW_TYPES[int]),
             "tags": pa.array(table["tags"], pa.list_(pa.string())).take(kind),
             "channel": pa.array(table["channel"]).take(kind),
             "role": pa.array(table["role"]).take(kind),
             "weight": pa.array(weight),
             "alpha": pa.array(alpha),
+            "why_ignored": why_ignored,
         }
+        for dimension, counts in zip(self._rules.dimensions, steps, strict=True):
+            labels[f"{dimension}_steps"] = pa.array(counts)
         return arrays, labels
+
+    def _why_ignored(
+        self, by_kind: Sequence[str | None], kind: Indices, weight: Floats, places: NDArray[np.int8]
+    ) -> pa.Array:
+        """Null for each episode that counts."""
+        reasons = [*by_kind, "it names no place", f"it weighs under {self._rules.min_weight}"]
+        has_rule = np.array([why is None for why in by_kind])[kind]
+        is_light = weight < self._rules.min_weight
+        index = np.where(has_rule, len(by_kind) + (places > 0), kind)
+        counts = has_rule & (places > 0) & ~is_light
+        return pa.array(reasons, pa.string()).take(pa.array(index, mask=counts))
 
     def _steps(
         self, meanings: list[Meaning], numbers: Arrays, strength: Floats, alpha: Floats
     ) -> tuple[NDArray[np.int16], Floats]:
+        """Each with a row for each dimension."""
         kinds_firing = defaultdict(list)
         for kind, meaning in enumerate(meanings):
             for index in meaning.fired:
                 kinds_firing[index].append(kind)
         steps = np.zeros((len(self._rules.dimensions), len(alpha)), np.int16)
         add = np.zeros(steps.shape)
-        for index, kinds in sorted(kinds_firing.items()):
-            _, dimension, impact = self._impacts[index]
+        # The impacts of one tag stand together, and mostly fire for the same kinds.
+        for kinds, indices in groupby(sorted(kinds_firing), kinds_firing.__getitem__):
             fires = np.zeros(len(meanings), np.bool_)
             fires[kinds] = True
-            rows = np.flatnonzero(fires.take(numbers["kind"]))
-            size = _size(impact, numbers, rows)
-            if not size.all():
-                rows, size = rows[size != 0], size[size != 0]
-            pull = alpha[rows]
-            add[dimension][rows] = add[dimension][rows] * (1 - pull) + size * strength[rows] * pull
-            steps[dimension][rows] += 1
-        return np.ascontiguousarray(steps.T), np.ascontiguousarray(add.T)
+            rows = fires[numbers["kind"]].nonzero()[0]
+            strong, pull = strength[rows], alpha[rows]
+            for _, dimension, impact in map(self._impacts.__getitem__, indices):
+                size = _size(impact, numbers, rows)
+                before = add[dimension][rows]
+                moved = before * (1 - pull) + size * strong * pull
+                add[dimension][rows] = moved if size.all() else np.where(size == 0, before, moved)
+                steps[dimension][rows] += size != 0
+        return steps, add
 
     def _interpret(self, kind: Kind) -> Meaning:
         spelt, channel, role, tier, target_type = kind
@@ -169,7 +181,7 @@ def _size(impact: Impact, numbers: Arrays, rows: Indices) -> Floats:
     if impact.emotion is not None:
         felt: Floats = numbers[impact.emotion][rows] * impact.factor
         return felt
-    return np.full(len(rows), impact.impact, np.float64)
+    return np.array([impact.impact], np.float64)
 
 
 def _places(

@@ -1,0 +1,60 @@
+"""A consumer's next messages, as columns."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from confluent_kafka import Consumer, Message
+
+from beliefwax.schemas.arrays import Growing
+
+_SIP = 256  # messages at a time: few enough to be made, read and freed within the cache
+_LONGEST_POLL = 0.1  # seconds, which bounds its memory when records are large
+
+
+@dataclass
+class Messages:
+    """Those of one topic."""
+
+    values: list[Any] = field(default_factory=list)
+    """None for a tombstone."""
+    partitions: Growing = field(default_factory=Growing)
+    offsets: Growing = field(default_factory=Growing)
+    times: Growing = field(default_factory=Growing)
+
+
+@dataclass
+class Poll:
+    by_topic: dict[str, Messages] = field(default_factory=lambda: defaultdict(Messages))
+    events: list[Message] = field(default_factory=list)
+    """Errors, and the ends of partitions."""
+
+
+def poll(consumer: Consumer, partitions: int, sizes: Mapping[str, int], wait: float) -> Poll:
+    """Take what the assigned `partitions` have, until some topic has given its `sizes`."""
+    polled, deadline = Poll(), time.monotonic() + _LONGEST_POLL
+    while True:
+        sip = consumer.consume(_SIP, wait)
+        _add(polled, sip, is_mixed=partitions > 1)
+        is_full = any(len(each.values) >= sizes[topic] for topic, each in polled.by_topic.items())
+        if is_full or len(sip) < _SIP or time.monotonic() > deadline:
+            return polled
+
+
+def _add(polled: Poll, sip: list[Any], *, is_mixed: bool) -> None:
+    if events := list(filter(Message.error, sip)):
+        polled.events += events
+        sip = [message for message in sip if message.error() is None]
+    topics = set(map(Message.topic, sip if is_mixed else sip[:1]))
+    for topic in sorted(topics):
+        messages = sip if len(topics) == 1 else [each for each in sip if each.topic() == topic]
+        columns = polled.by_topic[topic]
+        columns.values += map(Message.value, messages)
+        columns.offsets.extend(list(map(Message.offset, messages)))
+        columns.times.extend([message.timestamp()[1] for message in messages])
+        if is_mixed:
+            columns.partitions.extend(list(map(Message.partition, messages)))
+        else:
+            columns.partitions.extend([messages[0].partition()] * len(messages))
