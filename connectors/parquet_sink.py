@@ -13,7 +13,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
-import pyarrow as pa
 from bytewax.outputs import StatefulSinkPartition
 
 from beliefwax.connectors.durable import sync
@@ -22,7 +21,7 @@ from beliefwax.connectors.staging import GrowingFile, Staged, publish
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import PROGRESS, Ledger, ProgressRow
 from beliefwax.schemas.messages import Rows, Signal, Tally
-from beliefwax.schemas.tables import arrow_columns
+from beliefwax.schemas.tables import arrow_rows
 
 WRITERS = 16
 """The sink's fixed partitions, and so the most processes that a run may have."""
@@ -70,7 +69,7 @@ class LedgerWriter(StatefulSinkPartition[Rows | Tally | Signal, WriterState]):
     def snapshot(self) -> WriterState:
         self._staging_began = time.monotonic()
         if progress := _progress_rows(self._tally, self._to.run):
-            self._write(Rows(PROGRESS.name, pa.record_batch(arrow_columns(PROGRESS, progress))))
+            self._write(Rows(PROGRESS.name, arrow_rows(PROGRESS, progress)))
         self._tally = Tally()
         if staged := [each for file in self._files.values() if (each := file.stage())]:
             sync(self._to.folder.staging)

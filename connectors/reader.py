@@ -7,7 +7,7 @@ from beliefwax.schemas.places import Episode
 
 
 def poll_size(stream: str) -> int:
-    """Episodes become columns, which pay a fixed price per poll. Other events stay objects."""
+    """Episodes pay a fixed price per poll for their columns. Other events are slower each."""
     return 24_000 if stream == Episode.stream else 4_000
 
 

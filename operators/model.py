@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from beliefwax.operators.batch import Arrays, Batch
 from beliefwax.operators.window import Repeats
@@ -34,17 +33,19 @@ class Layout(NamedTuple):
     """How a model's arrays become a ledger's columns."""
 
     ledger: Ledger
-    columns: Callable[[Arrays, pa.RecordBatch], dict[str, NDArray[Any] | pa.Array]]
+    columns: Callable[[Arrays, pa.RecordBatch], dict[str, Any]] = lambda arrays, labels: {}
     """Given the rows' arrays and labels. A column that it leaves out is the label of that name."""
 
 
 class NewRows(NamedTuple):
-    """Rows for one ledger. They become Arrow later, for all shards at once."""
+    """Rows for one ledger. They are put together later, for all shards at once."""
 
     layout: Layout
     origins: Indices
     """For each row, its record's index in the share."""
     arrays: Arrays
+    made: pa.RecordBatch | None = None
+    """The columns that are Arrow already."""
 
 
 @dataclass

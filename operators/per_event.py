@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
+from itertools import chain, count, filterfalse
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from beliefwax.operators.batch import Arrays, Batch
@@ -17,13 +15,14 @@ from beliefwax.operators.hashing import combine, hash_texts
 from beliefwax.operators.key_states import KeyStates, Packed, S
 from beliefwax.operators.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.window import Repeats
+from beliefwax.schemas.arrays import ABSENT
 from beliefwax.schemas.catalog import MODEL_EVENTS
 from beliefwax.schemas.decoding import Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event, Instant
 from beliefwax.schemas.ledgers import Ledger, Row
 from beliefwax.schemas.messages import Records
-from beliefwax.schemas.tables import arrow_columns
+from beliefwax.schemas.tables import arrow_rows
 
 E = TypeVar("E", bound=Event)
 
@@ -65,9 +64,13 @@ class EventModel(ABC, Generic[E, S]):
 
 
 class PerEvent(Generic[E, S]):
-    """An `EventModel` as a batch model."""
+    """An `EventModel` as a batch model.
 
-    batch_size = 12_000  # its events are objects, which are large and soon fall out of cache
+    Records wait for their shard as bytes, and are decoded again there. That is quicker than to
+    keep thousands of events as objects, which fall out of cache and are slow to pickle.
+    """
+
+    batch_size = 48_000
 
     def __init__(self, model: EventModel[E, S]) -> None:
         self.name = model.name
@@ -75,52 +78,52 @@ class PerEvent(Generic[E, S]):
         self._decoders: dict[str, Decoder[Any]] = {
             event.stream: Decoder(event) for event in MODEL_EVENTS[model.name]
         }
-        self._layouts = {
-            kind: Layout(ledger, partial(_columns, ledger))
-            for kind, ledger in model.ledgers.items()
-        }
+        self._layouts = {kind: Layout(ledger) for kind, ledger in model.ledgers.items()}
 
     def prepare(self, records: Records) -> Prepared:
-        decoded, refused = self._decoders[records.stream].many(records.values)
-        indices = [index for index in range(len(records.values)) if index not in refused]
-        untimed = any(event.time is None and event.ms is None for event in decoded)
-        broker_times = (
-            records.broker_times.tolist() if untimed and records.broker_times is not None else None
-        )
-        events, times, values = [], [], []
-        for index, event in zip(indices, decoded, strict=True):
+        refused: dict[int, str] = {}
+        events = chain.from_iterable(self._decoders[records.stream].chunks(records.values, refused))
+        indices = filterfalse(refused.__contains__, count())
+        broker_times = [] if records.broker_times is None else records.broker_times.tolist()
+        values, times, keys, identities, digests = [], [], [], [], []
+        for event, index in zip(events, indices, strict=False):
             try:
                 event.check()
-                times.append(event.instant(broker_times[index] if broker_times else -1))
+                time = event.instant(broker_times[index] if broker_times else -1)
             except InvalidEvent as refusal:
                 refused[index] = str(refusal)
-            else:
-                events.append(event)
-                values.append(records.values[index])
-        keys = [self._model.key(event) for event in events]
+                continue
+            values.append(records.values[index])
+            times.append(ABSENT if time is None else time)
+            keys.append(self._model.key(event))
+            if (identity := self._model.identity(event)) is not None:
+                identities.append(identity)
+                digests.append(xxh3_64_intdigest(_canonical(event)) & 0xFFFF)
         arrays: Arrays = {
             "key": hash_texts(keys),
-            "name": _objects(keys),
-            "event": _objects(events),
-            "time": _objects(times),
-            "record": _objects(values),
+            "time": np.array(times, np.int64),
+            "record": np.fromiter(values, np.object_, len(values)),
         }
-        if identities := [name for name in map(self._model.identity, events) if name is not None]:
-            digests = map(xxh3_64_intdigest, map(_canonical, events))
+        if identities:
             arrays["identity"] = combine(arrays["key"], hash_texts(identities))
-            arrays["digest"] = np.fromiter(digests, np.uint64, len(events)).astype(np.uint16)
+            arrays["digest"] = np.array(digests, np.uint16)
         return Prepared(arrays, {}, refused)
 
     def apply(self, state: KeyStates[S], share: Batch, repeats: Repeats) -> Applied:
         result = Applied()
         rows: dict[type[Row], list[Row]] = defaultdict(list)
         origins: dict[type[Row], list[int]] = defaultdict(list)
-        events = zip(share["name"], share["event"], share["time"], strict=True)
-        for index, (key, event, time) in enumerate(events):
+        decode, model = self._decoders[share.stream].again, self._model
+        records, times = share["record"].tolist(), share["time"].tolist()
+        # Key by key, so that each state is unpacked once.
+        for index in share["key"].argsort(kind="stable").tolist():
             if repeats.mask[index]:
                 continue
+            event, time = decode(records[index]), times[index]
             try:
-                verdict = self._model.apply(state[key], event, time)
+                verdict = model.apply(
+                    state[model.key(event)], event, None if time == ABSENT else time
+                )
             except InvalidEvent as refusal:
                 result.refused[index] = str(refusal)
                 repeats.release(index)
@@ -134,10 +137,10 @@ class PerEvent(Generic[E, S]):
                 result.ignored[verdict.reason] += 1
             else:
                 result.duplicates += 1
-        state.make_room()
         for kind, of_kind in rows.items():
-            arrays: Arrays = {"row": _objects(of_kind)}
-            result.rows.append(NewRows(self._layouts[kind], np.array(origins[kind]), arrays))
+            layout = self._layouts[kind]
+            made = arrow_rows(layout.ledger, of_kind)
+            result.rows.append(NewRows(layout, np.array(origins[kind]), {}, made))
         return result
 
     def restore(self, snapshot: Packed | None) -> KeyStates[S]:
@@ -148,11 +151,3 @@ class PerEvent(Generic[E, S]):
 
 
 _canonical = msgspec.json.Encoder(order="deterministic").encode
-
-
-def _columns(ledger: Ledger, arrays: Arrays, labels: pa.RecordBatch) -> dict[str, pa.Array]:
-    return arrow_columns(ledger, arrays["row"].tolist())
-
-
-def _objects(values: Sequence[object]) -> NDArray[np.object_]:
-    return np.fromiter(values, np.object_, len(values))

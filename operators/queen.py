@@ -86,11 +86,11 @@ class Queen(EventModel[SessionEvent, Session]):
             return _object(state, event, time)
         return _merge(state, cast(Merge, event), time)
 
-    def is_stamp(self, event: Answer, answer: str) -> bool:
+    def _is_stamp(self, event: Answer, answer: str, kind: str) -> bool:
         said = words(answer)
         if len(said) == 1 and (option := _option(said[0], event.options)) is not None:
             said = words(option)
-        proceeds = words(event.proceeds or self._escalations[event.kind.strip().lower()])
+        proceeds = words(event.proceeds or self._escalations[kind])
         if proceeds and said[: len(proceeds)] == proceeds:
             return True
         return bool(said) and self._yes_words.issuperset(said)
@@ -105,34 +105,38 @@ class Queen(EventModel[SessionEvent, Session]):
         raised = Fact(time, "raised", kind, event.engineer, event.repo, _short(event.question))
         closed = self._closing(event, raised)
         before = session.questions.get(event.id)
-        if before is not None:
-            raised = _least(before.raised, raised)
-            closed = _least(before.closed, closed) if before.closed and closed else closed
-            closed = closed or before.closed
-        after = session.questions[event.id] = Question(raised, closed)
-        if after == before:
-            return Duplicate()
-        rows = _correct(event, event.id, before.raised if before else None, raised)
-        rows += _correct(event, event.id, before.closed if before else None, closed)
+        if before is None:
+            session.questions[event.id] = Question(raised, closed)
+            rows = [_line(event, event.id, raised, 1)]
+            if closed is not None:
+                rows.append(_line(event, event.id, closed, 1))
+        else:
+            after = Question(_least(before.raised, raised), _either(before.closed, closed))
+            if after == before:
+                return Duplicate()
+            session.questions[event.id] = after
+            rows = _correct(event, event.id, before.raised, after.raised)
+            rows += _correct(event, event.id, before.closed, after.closed)
         if session.first_escalation is None or time < session.first_escalation:
             session.first_escalation = time
             rows += _judge_all(session, event)
         return rows
 
     def _closing(self, event: Answer, raised: Fact) -> Fact | None:
-        def closing(time: Instant | None, line: str, engineer: str | None, text: str) -> Fact:
-            waited = None if time is None else (time - raised.time) / 1e6
-            when = time or raised.time
-            return Fact(when, line, raised.kind, engineer, raised.repo, _short(text), waited)
-
         answered = dismissed = None
         if event.answer is not None:
-            line = "stamp" if self.is_stamp(event, event.answer) else "no"
+            line = "stamp" if self._is_stamp(event, event.answer, raised.kind) else "no"
             who = event.answered_by or event.engineer
-            answered = closing(event.answered_at(), line, who, event.answer)
+            answered = _closed(raised, event.answered_at(), line, who, event.answer)
         if event.dismissed is not None:
-            dismissed = closing(event.dismissed_at(), "dismissed", event.engineer, event.dismissed)
-        return _least(answered, dismissed) if answered and dismissed else answered or dismissed
+            when = event.dismissed_at()
+            dismissed = _closed(raised, when, "dismissed", event.engineer, event.dismissed)
+        return _either(answered, dismissed)
+
+
+def _closed(raised: Fact, time: Instant | None, line: str, who: str | None, text: str) -> Fact:
+    waited = None if time is None else (time - raised.time) / 1e6
+    return Fact(time or raised.time, line, raised.kind, who, raised.repo, _short(text), waited)
 
 
 @lru_cache(maxsize=256)  # options and short answers come again and again
@@ -204,9 +208,9 @@ def _judge(session: Session, event: SessionEvent, veto_id: str, objection: Objec
             continue
         merged = _has_merged(session, fact.time) if says_merged is None else says_merged
         if merged:
-            missed = _least(missed or fact, fact)
+            missed = _either(missed, fact)
         elif merged is None:
-            unknown = _least(unknown or fact, fact)
+            unknown = _either(unknown, fact)
     if missed is None and unknown is not None:
         missed = msgspec.structs.replace(unknown, line="merge_unknown")
     before, objection.standing = objection.standing, missed
@@ -222,27 +226,32 @@ def _least(one: Fact, other: Fact) -> Fact:
     return min(one, other, key=lambda fact: (fact.line == "dismissed", msgspec.json.encode(fact)))
 
 
+def _either(one: Fact | None, other: Fact | None) -> Fact | None:
+    return _least(one, other) if one and other else one or other
+
+
 def _correct(event: SessionEvent, about: str, before: Fact | None, after: Fact | None) -> list[Row]:
     """The lines that turn the ledger's sum from `before` into `after`."""
     if before == after:
         return []
-    return [
-        QueenLine(
-            fact.line,
-            sign,
-            fact.time,
-            event.node,
-            event.session,
-            about,
-            fact.kind,
-            fact.engineer,
-            fact.repo,
-            fact.text,
-            fact.waited_seconds,
-        )
-        for sign, fact in ((-1, before), (1, after))
-        if fact is not None
-    ]
+    changes = ((before, -1), (after, 1))
+    return [_line(event, about, fact, sign) for fact, sign in changes if fact is not None]
+
+
+def _line(event: SessionEvent, about: str, fact: Fact, sign: int) -> Row:
+    return QueenLine(
+        fact.line,
+        sign,
+        fact.time,
+        event.node,
+        event.session,
+        about,
+        fact.kind,
+        fact.engineer,
+        fact.repo,
+        fact.text,
+        fact.waited_seconds,
+    )
 
 
 def _short(text: str | None) -> str | None:

@@ -108,7 +108,7 @@ class Shard(StatefulBatchLogic[Share, Stamped | Rows | Tally, Snapshot], Generic
         step = self._shards
         sequence = np.arange(first * step + self._shard, self._rows_written * step, step)
         arrays = rows.arrays | {"seq": sequence}
-        return Stamped(rows.layout, share.labels, share.rows[rows.origins], arrays)
+        return Stamped(rows._replace(origins=share.rows[rows.origins], arrays=arrays), share.labels)
 
     def _watch_partitions(self, share: Batch, tally: Tally) -> None:
         """Warn of unkeyed producers. A sample is enough: they scatter every key."""

@@ -49,6 +49,13 @@ class Decoder(Generic[E]):
         instant_of("time", event.time, None)  # the one range that a field's type cannot hold
         return event
 
+    def again(self, value: bytes) -> E:
+        """For a record that has been accepted before."""
+        try:
+            return self._strict(value)
+        except msgspec.DecodeError:
+            return self.one(value)
+
     def many(self, values: list[bytes]) -> tuple[list[E], dict[int, str]]:
         """The events that decode, in order, and by index the reason for each that does not."""
         refused: dict[int, str] = {}

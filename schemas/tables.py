@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from beliefwax.schemas.arrays import ABSENT
@@ -29,12 +29,15 @@ def arrow_schema(ledger: Ledger) -> pa.Schema:
     return pa.schema([(column.name, ARROW_TYPES[column.type]) for column in ledger.columns])
 
 
-def arrow_columns(ledger: Ledger, rows: Sequence[Row]) -> dict[str, pa.Array]:
+def arrow_rows(ledger: Ledger, rows: Sequence[Row]) -> pa.RecordBatch:
     """Rows of one type, as the leading columns of their ledger."""
-    return {
-        name: pa.array(list(map(attrgetter(name), rows)), ARROW_TYPES[column.type])
-        for name, column in zip(rows[0].__struct_fields__, ledger.columns, strict=False)
-    }
+    kind = _struct_type(ledger, len(rows[0].__struct_fields__))
+    return pa.RecordBatch.from_struct_array(pa.array(list(map(astuple, rows)), kind))
+
+
+@cache
+def _struct_type(ledger: Ledger, columns: int) -> pa.DataType:
+    return pa.struct(list(arrow_schema(ledger))[:columns])
 
 
 def as_arrow(column: NDArray[Any] | pa.Array, kind: pa.DataType) -> pa.Array:
