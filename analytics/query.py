@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers, Reduction
+from beliefwax.analytics.wording import counted
 from beliefwax.schemas.errors import BeliefwaxError
 
 
@@ -79,12 +80,17 @@ class Result:
     names: Callable[[Ledgers], pl.LazyFrame] | None = None
     """Every value of the filters' columns, where the plain result lacks some or is slow."""
 
+    @property
+    def flags(self) -> list[str]:
+        return [_flag(name) for name in (*self.filters, *self.options)]
+
     def ask(self, given: Mapping[str, Any]) -> Query:
         """A checked query from keyword arguments. None means not given."""
         given = {name: value for name, value in given.items() if value is not None}
-        for name in given.keys() - {*self.filters, *self.options}:
-            takes = ", ".join(map(_flag, (*self.filters, *self.options))) or "no filter"
-            raise BeliefwaxError(f"{self.name} does not take {_flag(name)}; it takes {takes}")
+        if stray := given.keys() - {*self.filters, *self.options}:
+            raise BeliefwaxError(
+                f"{self.name} does not take {_flag(min(stray))}; it takes {', '.join(self.flags)}"
+            )
         by = [part.strip() for text in _several(given.get("by", ())) for part in text.split(",")]
         return Query(
             {name: _several(given[name]) for name in self.filters if name in given},
@@ -108,12 +114,12 @@ def misspelt(result: Result, ledgers: Ledgers, query: Query, answer: pl.DataFram
             yield from (str(unknown(column, name, known)) for name in values if name not in known)
 
 
-def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None) -> None:
+def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None = None) -> None:
     """Refuse rows that have no `time`, or no `tick`: leaving them out would give wrong answers."""
     if untimed := rows.select(pl.col(f"seen_{unit}").null_count()).collect().item():
         raise BeliefwaxError(
-            f"{untimed:,} rows of {ledger} have no {unit}, so they cannot be put in order by it; "
-            f"give events a `{unit}`" + (f", or try {instead}" if instead else "")
+            f"{ledger} has {counted(untimed, 'row')} with no {unit}, so it cannot be put in order "
+            f"by {unit}; give events a `{unit}`" + (f", or try {instead}" if instead else "")
         )
 
 

@@ -1,6 +1,7 @@
 """The `export-dead-letters` command."""
 
 import logging
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,6 +39,7 @@ def export_dead_letters(
     Example: beliefwax export-dead-letters mend && $EDITOR mend/* && beliefwax run mend
     """
     from beliefwax.analytics import Store
+    from beliefwax.analytics.wording import counted
     from beliefwax.connectors.durable import replacing
     from beliefwax.connectors.kafka.framing import Registry, registry_settings
     from beliefwax.schemas.decoding import OVERSIZED
@@ -45,30 +47,31 @@ def export_dead_letters(
     kafka = kafka_settings("", "", kafka_config)
     registry = Registry(registry_settings(kafka, schema_registry)) if schema_registry else None
     letters = Store(store).query("dead-letters", stream=stream)
-    if cut := letters["reason"].eq(OVERSIZED).sum():
-        log.warning("Of %s oversized records, the store has only the first 64 KiB.", f"{cut:,}")
+    if letters.is_empty():
+        log.info("%s has no dead letters to export.", store)
+        return
+    if cut := int(letters["reason"].eq(OVERSIZED).sum()):
+        log.warning("The store has only the first 64 KiB of %s.", counted(cut, "oversized record"))
     by_file = {
         folder / f"{name}.jsonl": own["record"].to_list()
         for (name,), own in letters.group_by("stream", maintain_order=True)
     }
-    for path in filter(Path.exists, by_file):
-        raise BeliefwaxError(f"{path} exists, and may hold your mending; give another folder")
+    if taken := next(filter(Path.exists, by_file), None):
+        raise BeliefwaxError(f"{taken} exists, and may hold your mending; give another folder")
     lines = {path: _lines(records, registry) for path, records in by_file.items()}
     for path, own_lines in lines.items():
         if left_out := len(by_file[path]) - len(own_lines):
             log.warning(
-                "%s: %s records that are empty or not text are left out; Avro needs "
-                "--schema-registry, and `beliefwax query dead-letters` has their bytes",
+                "%s: left out %s, being empty or not text; Avro needs --schema-registry, "
+                "and `beliefwax query dead-letters` has the bytes",
                 path,
-                f"{left_out:,}",
+                counted(left_out, "record"),
             )
         with replacing(path) as scratch:
             scratch.write_bytes(b"".join(own_lines))
-        log.info("Wrote %s records to %s", f"{len(own_lines):,}", path)
-    if lines:
-        log.info("Mend them, then: beliefwax run %s --store %s", folder, store)
-    else:
-        log.info("%s has no dead letters to export.", store)
+        log.info("Wrote %s to %s", counted(len(own_lines), "record"), path)
+    again = shlex.join(("beliefwax", "run", str(folder), "--store", str(store)))
+    log.info("After mending: %s", again)
 
 
 def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:

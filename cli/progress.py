@@ -52,9 +52,8 @@ class Progress:
             return
         self._recent.append((now, records))
         then, earlier = self._recent[0]
-        text = (
-            f"{self._verb} {records:,} records, {max(0, records - earlier) / (now - then):,.0f}/s"
-        )
+        rate = max(0, records - earlier) / (now - then)
+        text = f"{self._verb} {records:,} {'record' if records == 1 else 'records'}, {rate:,.0f}/s"
         text += "" if lag is None else f", lag {lag:,}"
         if self._bars is not None:
             self._bars.start()

@@ -72,6 +72,7 @@ def query(
 
     from beliefwax.analytics import Store
     from beliefwax.analytics.catalog import JSON_COLUMNS, RESULTS
+    from beliefwax.analytics.wording import counted
     from beliefwax.cli.output import say, write
 
     if name is None:
@@ -85,18 +86,17 @@ def query(
         hint_if_empty(store, no_rows=frame.is_empty() and not any(options.values()))
     if "merge_unknown" in frame.columns and (unknown := frame["merge_unknown"].sum()):
         log.warning(
-            "%s vetoes may be misses: nothing says whether their work had merged. "
+            "%s could not be judged: nothing says whether the work had merged. "
             "Send `merges`, or set `merged` on each veto.",
-            unknown,
+            counted(int(unknown), "veto", "vetoes"),
         )
 
 
 def hint_if_empty(store: Path, *, no_rows: bool = False) -> None:
-    import polars as pl
-
     from beliefwax.analytics import Store
 
-    streams = Store(store).status().filter(pl.col("read") > 0)["stream"]
+    read = Store(store).status()
+    streams = read["stream"].filter(read["read"] > 0)
     if streams.is_empty():
         log.info("The store is empty so far; `beliefwax run FILE` or `run --kafka` fills it.")
     elif no_rows:

@@ -1,6 +1,7 @@
 """Runs the flow for a command: progress while it lasts, and a summary at the end."""
 
 import logging
+import shlex
 import time
 
 from beliefwax.cli.progress import Progress
@@ -39,28 +40,31 @@ def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
 def _summarise(settings: RunSettings, first_run: int, seconds: float) -> None:
     from beliefwax.analytics import quality
     from beliefwax.analytics.store import Store, open_ledgers
+    from beliefwax.analytics.wording import counted
 
-    with open_ledgers(Store(settings.folder.path)) as ledgers:
+    store = settings.folder.path
+    with open_ledgers(Store(store)) as ledgers:
         counts = quality.counts(ledgers, first_run).collect()
         reasons = quality.reasons(ledgers, first_run).collect()
-    read, refused = counts["read"].sum(), counts["dead_letters"].sum()
-    news = "1 new record" if read == 1 else f"{read:,} new records"
-    log.info("Read %s in %.1f s into %s", news, seconds, settings.folder.path)
+    read, refused = int(counts["read"].sum()), counts["dead_letters"].sum()
+    log.info("Read %s in %.1f s into %s", counted(read, "new record"), seconds, store)
     for row in counts.iter_rows(named=True):
         if row["read"]:
-            line = (
-                "  {stream}: {read:,} read, {applied:,} applied, {ignored:,} ignored, "
-                "{duplicates:,} duplicates, {dead_letters:,} dead letters"
+            log.info(
+                "  %s, %s, %s",
+                "{stream}: {read:,} read, {applied:,} applied, {ignored:,} ignored".format_map(row),
+                counted(row["duplicates"], "duplicate"),
+                counted(row["dead_letters"], "dead letter"),
+                extra={"fields": row},
             )
-            log.info("%s", line.format_map(row), extra={"fields": row})
         for outcome, label in (("dead_letters", "refused"), ("ignored", "ignored")):
             if outcome == "dead_letters" or row[outcome] > _MANY_IGNORED * row["read"]:
                 own = reasons.filter(stream=row["stream"], outcome=outcome).head(_REASONS_SHOWN)
                 for reason, records in own.select("reason", "records").iter_rows():
                     log.info("    %s %s: %s", f"{records:,}", label, reason)
     for stream, _, reason, records in reasons.filter(outcome="warning").iter_rows():
-        log.warning("%s: %s (seen %s times)", stream, reason, f"{records:,}")
-    see = f"`beliefwax query dead-letters --store {settings.folder.path}` shows each"
+        log.warning("%s: %s (seen %s)", stream, reason, counted(records, "time"))
+    see = f"`beliefwax query dead-letters --store {shlex.quote(str(store))}` shows each"
     if read and refused == read:
         raise BeliefwaxError(f"every record was refused; {see}")
     if refused:

@@ -114,7 +114,7 @@ def results() -> str:
                     f"`{name}`",
                     result.description,
                     quoted(Store(empty).query(name).columns),
-                    quoted(f"--{o.replace('_', '-')}" for o in result.filters + result.options),
+                    quoted(result.flags),
                 ]
                 for name, result in RESULTS.items()
             ),

@@ -8,7 +8,7 @@ import polars as pl
 
 from beliefwax.analytics.queen import wilson
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.analytics.report.wording import counted, duration, score
+from beliefwax.analytics.wording import counted, duration, score
 
 _MOST_OF_A_KIND = 3
 _FALSE_ALARMS = 0.01
@@ -70,14 +70,15 @@ def _reputation(survey: Survey, row: dict[str, Any]) -> Finding:
     reasons = [name for name in strongest[:2] if pulls[name] > pulls[strongest[0]] / 2]
     opinion = survey.result("places").filter(place=place, dimension="overall").row(0, named=True)
     places = survey.result("ranking").height
-    rank = {places: "last", 1: "first"}.get(row["rank"], f"number {row['rank']:,}")
+    rank = {1: "first", places: "last"}.get(row["rank"], f"number {row['rank']:,}")
+    standing = f"{rank} of {places:,} places" if places > 1 else "the only place"
     critics = round(opinion["share_negative"] * row["agents"])
     sharing = row["agents"] - critics if is_good else critics
     return Finding(
         "places",
         "good" if is_good else "bad",
         f"Agents find {place} {' and '.join(_adjective(name, row[name]) for name in reasons)}",
-        f"It is {rank} of {counted(places, 'place')}, at {score(row['overall'])} overall, and "
+        f"It is {standing}, at {score(row['overall'])} overall, and "
         f"in {'good' if is_good else 'bad'} standing with "
         f"{sharing:,} of {counted(row['agents'], 'agent')}.",
         survey.command("query", "ranking")

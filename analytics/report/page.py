@@ -9,7 +9,7 @@ from plotly.offline import get_plotlyjs
 from beliefwax.analytics.report.findings import findings
 from beliefwax.analytics.report.sections import sections
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.analytics.report.wording import counted
+from beliefwax.analytics.wording import counted
 
 _TEMPLATES = Environment(
     loader=PackageLoader("beliefwax.analytics.report", "."),

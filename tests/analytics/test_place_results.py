@@ -120,8 +120,8 @@ def test_the_best_place_may_be_one_never_visited(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"as_of": "2026-03-04"}, "1 rows of belief_updates have no time.*try --as-of-tick"),
-        ({"by": "tick"}, "have no tick"),
+        ({"as_of": "2026-03-04"}, "belief_updates has 1 row with no time.*try --as-of-tick"),
+        ({"by": "tick"}, "with no tick"),
         ({"by": "day,tick"}, "one axis"),
         ({"by": "tik"}, "did you mean tick"),
         ({"since": "2026-03-04"}, "add --by day"),

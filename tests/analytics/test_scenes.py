@@ -165,5 +165,5 @@ def test_a_closed_room_stands_until_its_name_is_used_again(tmp_path):
 
 def test_as_of_needs_times(tmp_path):
     store = run(tmp_path, "scenes", [event | {"ms": None} for event in scene("enter A")])
-    with pytest.raises(BeliefwaxError, match="have no time"):
+    with pytest.raises(BeliefwaxError, match="with no time"):
         store.query("epistemics", as_of=at(0))

@@ -25,7 +25,7 @@ def test_every_record_ends_in_one_way_and_the_summary_says_which(tmp_path):
     env = os.environ | {"BELIEFWAX_STORE": str(tmp_path / "store")}
     done = beliefwax("run", log, env=env)
     assert not done.stdout
-    assert "4 read, 1 applied, 1 ignored, 1 duplicates, 1 dead letters" in done.stderr
+    assert "4 read, 1 applied, 1 ignored, 1 duplicate, 1 dead letter\n" in done.stderr
     assert "1 refused: channel: `\\x1b[2JSHOUT` is not one of" in done.stderr
     (status,) = rows("status", env=env)
     assert (status["read"], status["position"], status["lag"]) == (4, f"{log}:4", 0)

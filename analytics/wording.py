@@ -1,4 +1,4 @@
-"""Numbers as a report writes them."""
+"""Numbers and names as the report and the commands write them."""
 
 
 def score(value: float) -> str:
