@@ -43,17 +43,17 @@ def explain(
     shares = Store(store, rules=rules).explain(
         agent, place, by=by, as_of=as_of, as_of_tick=as_of_tick
     )
+    if shares.is_empty():
+        hint_if_empty(store)
     if format is not Format.TABLE or by or shares.is_empty():
         write(shares, format, output)
-        if shares.is_empty():
-            hint_if_empty(store)
         return
     # What is left of an initial value has no id, tags or channel.
     labelled = pl.nth(0).fill_null("(initial value)")
     episodes = shares["episode_id"].count()
-    clock = ["time"] if shares["tick"].count() < shares["time"].count() else ["tick"]
+    clock = "time" if shares["tick"].count() < shares["time"].count() else "tick"
     largest = shares.head(_EPISODES_SHOWN).select(
-        labelled, *clock, "tags", "channel", pl.exclude(ABOUT)
+        labelled, clock, "tags", "channel", pl.exclude(ABOUT)
     )
     more = "; --format csv gives all" if shares.height > _EPISODES_SHOWN else ""
     sections = [

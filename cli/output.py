@@ -21,6 +21,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from beliefwax.analytics.wording import shortened
 from beliefwax.cli.logs import printable
 from beliefwax.cli.options import Format
 
@@ -36,22 +37,26 @@ def write(
 ) -> None:
     if form is Format.PARQUET and output is None and sys.stdout.isatty():
         raise typer.BadParameter("Parquet is not for a terminal; add --output FILE")
-    with _opened(output) as file:
-        if form is Format.TABLE:
-            file.write(_table(frame.head(_TABLE_ROWS), file))
-        else:
+    if form is not Format.TABLE:
+        with _opened(output) as file:
             file.writelines(_encoded(frame, form, json_columns))
-    if form is Format.TABLE and frame.height > _TABLE_ROWS:
+        return
+    write_sections([(None, frame.head(_TABLE_ROWS))], output)
+    if frame.height > _TABLE_ROWS:
         log.info("%d of %s rows; --format csv gives all.", _TABLE_ROWS, f"{frame.height:,}")
 
 
 def write_sections(
-    sections: Iterable[tuple[str, pl.DataFrame | None]], output: Path | None
+    sections: Iterable[tuple[str | None, pl.DataFrame | None]], output: Path | None
 ) -> None:
-    """Several tables for a person to read, each under its title."""
+    """Tables for a person to read, each under its title."""
+    suffix = output.suffix[1:].lower() if output else None
+    if suffix in (Format.CSV, Format.JSONL, Format.PARQUET):
+        log.warning("%s gets a table for reading; for data, add --format %s", output, suffix)
     with _opened(output) as file:
         for index, (title, frame) in enumerate(sections):
-            file.write(b"\n" * bool(index) + f"{printable(title)}\n".encode())
+            if title is not None:
+                file.write(b"\n" * bool(index) + f"{printable(title)}\n".encode())
             if frame is not None:
                 file.write(_table(frame, file))
 
@@ -113,7 +118,7 @@ def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
         for name in frame.select(cs.nested()).columns
     ]
     return frame.with_columns(nested).with_columns(
-        cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")
+        cs.string().str.replace(r"^([=+\-@\t\r])", "'$1"), cs.duration().dt.to_string()
     )
 
 
@@ -150,7 +155,7 @@ def _table(frame: pl.DataFrame, file: IO[bytes]) -> bytes:
 
 def _cells(column: pl.Series) -> list[str]:
     if not column.dtype.is_float():
-        return [_cell(value) for value in column]
+        return [_cell(value) for value in column.to_list()]
     is_whole = (column == column.round()).all() and (column.abs() > 1).any()
     decimals = 0 if is_whole else 1 if (column.drop_nulls().abs() >= 10).all() else 4
     return ["" if value is None else f"{value:z,.{decimals}f}" for value in column]
@@ -172,6 +177,4 @@ def _cell(value: Any) -> str:
             value = ", ".join(value)
         case list() | dict():
             value = _json(value)
-    text = printable(str(value))
-    half = _CELL_WIDTH // 2
-    return text if len(text) <= _CELL_WIDTH else f"{text[:half]}…{text[1 - half :]}"
+    return shortened(printable(str(value)), _CELL_WIDTH)

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import subprocess
+from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -44,6 +45,19 @@ def test_a_table_shows_names_as_text(store, tmp_path):
     assert {line.split()[1] for line in lines[2:]} == {*NAMES[:-1], r"\x1b[2Jwiped\nline"}
 
 
+def test_a_table_shows_nested_values_plainly(tmp_path):
+    frame = pl.DataFrame({"tags": [["a", "b"], []], "loops": [[{"id": 1}], None]})
+    lines = written(frame, Format.TABLE, tmp_path).decode().splitlines()
+    assert lines[2:] == ['a, b   [{"id": 1}]', ""]
+
+
+def test_a_table_in_a_file_named_for_data_gets_a_warning(tmp_path, caplog):
+    write(pl.DataFrame({"n": [1]}), Format.CSV, tmp_path / "n.csv")
+    assert not caplog.messages
+    write(pl.DataFrame({"n": [1]}), Format.TABLE, tmp_path / "n.csv")
+    assert "add --format csv" in caplog.text
+
+
 def test_a_narrow_terminal_gets_every_column_unbroken(monkeypatch):
     frame = pl.DataFrame({"place": ["hall"]} | {f"score_{n}": [-n / 8] for n in range(9)})
     monkeypatch.setenv("COLUMNS", "50")
@@ -65,6 +79,11 @@ def test_csv_keeps_formulas_as_text_and_negative_numbers_as_numbers(store, tmp_p
     assert {"'=1+1", "'@SUM(A1)", NAMES[0], NAMES[-1]} < {row["place"] for row in rows}
     assert [float(row["fairness"]) for row in rows] == beliefs["fairness"].to_list()
     assert beliefs["fairness"].max() < 0
+
+
+def test_csv_holds_a_span_of_time_in_iso_8601(tmp_path):
+    frame = pl.DataFrame({"span": [timedelta(days=1, seconds=1.5)]})
+    assert written(frame, Format.CSV, tmp_path) == b"span\nP1DT1.5S\n"
 
 
 @pytest.mark.parametrize(
