@@ -32,6 +32,7 @@ _POLARS_TYPES: dict[Any, pl.DataType] = {
 }
 _WORTH_SAVING = 100_000  # new rows
 _MARK = "beliefwax.read"
+_UNREADABLE = (OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,10 @@ class Ledgers:
 
     def refresh(self, reduction: Reduction) -> None:
         """Save the reduction anew, if enough rows have come since it was last saved."""
-        if _count(self.since(reduction.ledger, self._load(reduction)[1])) >= _WORTH_SAVING:
+        mark: Mark = {}
+        with suppress(*_UNREADABLE), self._path(reduction).open("rb") as file:
+            mark = self._saved_mark(file)
+        if _count(self.since(reduction.ledger, mark)) >= _WORTH_SAVING:
             self._catch_up(reduction)
 
     def mark(self, ledger: str) -> Mark:
@@ -122,20 +126,28 @@ class Ledgers:
         frame = reduced.collect(engine="streaming")
         if _count(rows) >= _WORTH_SAVING:
             metadata = {_MARK: msgspec.json.encode((self.manifest.id, now)).decode()}
-            path = self.folder.cache / f"{reduction.name}.parquet"
+            path = self._path(reduction)
             # A reader may have no right to write here; it only loses speed.
             with suppress(OSError, pl.exceptions.ComputeError), replacing(path) as scratch:
                 frame.write_parquet(scratch, compression="lz4", metadata=metadata)
         return frame
 
     def _load(self, reduction: Reduction) -> tuple[pl.DataFrame | None, Mark]:
-        with suppress(OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError):
-            content = (self.folder.cache / f"{reduction.name}.parquet").read_bytes()
-            text = pl.read_parquet_metadata(io.BytesIO(content))[_MARK]
-            store, mark = msgspec.json.decode(text, type=tuple[str, Mark])
-            if store == self.manifest.id:
-                return pl.read_parquet(content), mark
+        """From one open file, so that the rows and the mark agree even if it is replaced."""
+        with suppress(*_UNREADABLE), self._path(reduction).open("rb") as file:
+            if mark := self._saved_mark(file):
+                file.seek(0)
+                return pl.read_parquet(file), mark
         return None, {}
+
+    def _saved_mark(self, file: io.BufferedReader) -> Mark:
+        """How far a saved reduction has read; nowhere, if it is from another store."""
+        text = pl.read_parquet_metadata(file)[_MARK]
+        store, mark = msgspec.json.decode(text, type=tuple[str, Mark])
+        return mark if store == self.manifest.id else {}
+
+    def _path(self, reduction: Reduction) -> Path:
+        return self.folder.cache / f"{reduction.name}.parquet"
 
     def _files(self, ledger: str) -> list[_File]:
         """A file that may be replaced by a longer one is held open, which pins this version."""

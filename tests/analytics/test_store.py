@@ -1,4 +1,5 @@
 import subprocess
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -7,6 +8,7 @@ from polars.testing import assert_frame_equal
 from beliefwax.analytics import BeliefwaxError, Store
 from beliefwax.analytics import ledgers as ledgers_module
 from beliefwax.analytics.catalog import RESULTS, reductions
+from beliefwax.analytics.places import latest_beliefs
 from beliefwax.analytics.store import open_ledgers
 from beliefwax.producer.simulator import simulate
 from tests.model_cases import run, stored
@@ -46,6 +48,18 @@ def test_diff_gives_what_other_rules_moved(tmp_path):
     assert moved["change"].to_list() == pytest.approx(moved["before"].to_list())
     gone = before.diff(deaf).filter(pl.col("result") == "beliefs")
     assert (gone.height, gone["after"].count()) == (6, 0)
+
+
+def test_a_refresh_with_nothing_new_reads_no_saved_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(ledgers_module, "_WORTH_SAVING", 1)
+    with open_ledgers(run(tmp_path, "episodes", EVENTS)) as ledgers:
+        reduction = latest_beliefs(ledgers)
+        ledgers.refresh(reduction)
+        with monkeypatch.context() as patch:
+            patch.setattr(pl, "read_parquet", lambda *_: pytest.fail("the rows were read"))
+            ledgers.refresh(reduction)
+        unusable = replace(reduction, reduce=lambda rows: pytest.fail("history was read"))
+        assert ledgers.present(unusable).collect().height == 2
 
 
 def test_saved_reductions_equal_a_full_scan_also_after_a_crash(tmp_path, monkeypatch):
