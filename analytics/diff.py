@@ -26,7 +26,7 @@ KEYS = {
 _ROUNDING = 1e-12
 _NOT_COMPARED = ("share_low", "share_high", "lag", "consensus", "polarisation")
 _LABELS = ("state", "trend", "status")  # `state=UNKNOWN` is 1 on the side where it holds
-_LISTED_LAST = ("episodes", "agents")
+_LISTED_LAST = ("episodes", "agents", "outcomes")
 
 
 def compare(before: Ledgers, after: Ledgers, results: Sequence[str]) -> pl.DataFrame:

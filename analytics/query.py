@@ -114,7 +114,7 @@ def misspelt(result: Result, ledgers: Ledgers, query: Query, answer: pl.DataFram
             yield from (str(unknown(column, name, known)) for name in values if name not in known)
 
 
-def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None = None) -> None:
+def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None) -> None:
     """Refuse rows that have no `time`, or no `tick`: leaving them out would give wrong answers."""
     if untimed := rows.select(pl.col(f"seen_{unit}").null_count()).collect().item():
         raise BeliefwaxError(

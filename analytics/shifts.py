@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from beliefwax.analytics import places
 from beliefwax.analytics.ledgers import TIME, Ledgers
 from beliefwax.analytics.opinion import dimensions_asked, overall, place_or_group
-from beliefwax.analytics.query import Query, Result
+from beliefwax.analytics.query import Query, Result, require_clock
 from beliefwax.analytics.shares import addends
 from beliefwax.schemas.rules import Rules
 
@@ -142,7 +142,10 @@ def _chance(ranks: Floats, start: int, end: int) -> float:
 
 
 def _job(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    return shifts(addends(places.history(ledgers, query), ledgers.rules), ledgers.rules, query)
+    updates = places.history(ledgers, query)
+    if query.since or query.until:
+        require_clock(updates, "belief_updates", "time", "--as-of-tick")
+    return shifts(addends(updates, ledgers.rules), ledgers.rules, query)
 
 
 RESULTS = (

@@ -119,7 +119,10 @@ class Store:
             return ledgers.scan(name).collect()
 
     def sql(self, statement: str) -> pl.DataFrame:
-        """Polars SQL over every ledger and result. A `-` in a result's name may be written `_`."""
+        """Polars SQL over every ledger and result.
+
+        A `-` in a result's name may be written `_`, but `dead_letters` is the ledger.
+        """
         words = set(re.findall(r"[\w-]+", statement))
         with open_ledgers(self) as ledgers:
             tables = {
@@ -148,7 +151,7 @@ class Store:
 
 
 def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
-    """One view of the store, for code in this package that reads several things at once."""
+    """One view of the store, for beliefwax's own code that reads several things at once."""
     folder = store._folder
     manifest = folder.manifest()
     if manifest is None:

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from beliefwax.analytics import BeliefwaxError
 from tests.model_cases import run
 from tests.support import NOON, episode
 
@@ -31,7 +32,7 @@ def test_rare_fights_and_a_drift_from_the_initial_value_are_no_shift(tmp_path, s
     assert store.query("shifts").is_empty()
 
 
-def test_spells_of_trouble_are_no_shift(tmp_path):
+def test_short_bouts_of_trouble_are_no_shift(tmp_path):
     spells = random.Random(0).choices([0.0, 0.0, 0.8], k=TICKS // 10)
     store = run(tmp_path, "episodes", crowds(0, lambda tick: spells[tick // 10]))
     assert store.query("shifts").is_empty()
@@ -42,6 +43,11 @@ def test_a_place_that_turns_and_recovers_has_two_shifts(tmp_path):
     turn, recovery = store.query("shifts", dimension="safety").sort("tick").to_dicts()
     assert [turn["tick"], recovery["tick"]] == pytest.approx([200, 400], abs=10)
     assert turn["change"] < 0 < recovery["change"]
+
+
+def test_a_period_needs_times(tmp_path):
+    with pytest.raises(BeliefwaxError, match="with no time"):
+        run(tmp_path, "episodes", [episode(tick=1)]).query("shifts", since="2026-03-04")
 
 
 def test_with_no_ticks_a_shift_is_dated_by_time(tmp_path):

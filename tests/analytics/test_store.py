@@ -38,6 +38,17 @@ def test_unknown_names_get_the_nearest(tmp_path, caplog):
     assert caplog.messages == ["no place is called `Deopt`; did you mean depot?"]
 
 
+def test_sql_knows_each_ledger_and_result(tmp_path):
+    store = run(tmp_path, "episodes", EVENTS)
+    joined = "SELECT count(*) FROM beliefs JOIN belief_updates USING (agent, place)"
+    assert store.sql(joined).item() == 2
+    assert store.sql("SELECT * FROM false_beliefs").schema == store.query("false-beliefs").schema
+    assert store.sql('SELECT * FROM "dead-letters"').schema == store.dead_letters().schema
+    assert store.sql("SELECT * FROM dead_letters").schema == store.ledger("dead_letters").schema
+    with pytest.raises(BeliefwaxError, match="no table is called `belefs`; did you mean beliefs"):
+        store.sql("SELECT * FROM belefs")
+
+
 def test_diff_gives_what_other_rules_moved(tmp_path):
     before = run(tmp_path / "before", "episodes", EVENTS)
     deaf = run(tmp_path / "deaf", "episodes", EVENTS, places={"channels": {"RUMOR": 0.0}})
