@@ -19,8 +19,7 @@ from beliefwax.cli.options import (
     kafka_settings,
     setting,
 )
-
-MAX_PROCESSES = 16
+from beliefwax.connectors.partitions import WRITERS
 
 
 class LogFormat(StrEnum):
@@ -69,7 +68,7 @@ def run(
         str | None, kafka_setting("--schema-registry", "For values in Avro.", "URL")
     ] = None,
     processes: Annotated[
-        int, _cluster("--processes", "Local worker processes.", "N", min=1, max=MAX_PROCESSES)
+        int, _cluster("--processes", "Local worker processes.", "N", min=1, max=WRITERS)
     ] = 1,
     addresses: Annotated[
         str | None, _cluster("--addresses", "Every host of a cluster, in order.", "HOST:PORT,...")
@@ -159,8 +158,8 @@ def _hosts(addresses: str | None, process_id: int | None, processes: int) -> tup
         raise typer.BadParameter("--addresses and --process-id go together")
     if hosts and processes > 1:
         raise typer.BadParameter("with --addresses, start one command per address, not --processes")
-    if len(hosts) > MAX_PROCESSES or len(set(hosts)) < len(hosts):
-        raise typer.BadParameter(f"--addresses takes up to {MAX_PROCESSES} distinct addresses")
+    if len(hosts) > WRITERS or len(set(hosts)) < len(hosts):
+        raise typer.BadParameter(f"--addresses takes up to {WRITERS} distinct addresses")
     if process_id is not None and process_id >= len(hosts):
         raise typer.BadParameter(
             f"--process-id must be below {len(hosts)}, the number of addresses"

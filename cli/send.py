@@ -17,6 +17,7 @@ from beliefwax.cli.options import (
     kafka_setting,
     kafka_settings,
 )
+from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.schemas.errors import BeliefwaxError
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PARTITIONS = 4
 PartitionsOption = Annotated[
     int, kafka_setting("--partitions", "Of each topic made.", "N", min=1, max=10_000)
 ]

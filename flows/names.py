@@ -1,8 +1,7 @@
 """Names in recovery state. They are store format: a renamed step silently starts from nothing."""
 
 from beliefwax.connectors.kafka.reader import READERS
-from beliefwax.connectors.parquet_sink import WRITERS
-from beliefwax.operators.shard import SHARDS as SHARDS
+from beliefwax.connectors.partitions import WRITERS
 from beliefwax.schemas.catalog import STREAMS
 
 FLOW = "beliefwax"

@@ -18,6 +18,7 @@ from beliefwax.flows import names, recovery
 from beliefwax.flows.pinning import forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
+from beliefwax.operators.shard import SHARDS
 from beliefwax.schemas.catalog import MODEL_OF, STREAMS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import PROGRESS
@@ -54,9 +55,7 @@ def open_store(settings: RunSettings, addresses: tuple[str, ...]) -> Plan:
         recovery.delete_state(settings.state)
         shutil.rmtree(settings.inbox, ignore_errors=True)
         folder.clear()
-        manifest = Manifest(
-            FORMAT, uuid.uuid4().hex, time.time_ns() // 10**6, names.SHARDS, 0, [], {}
-        )
+        manifest = Manifest(FORMAT, uuid.uuid4().hex, time.time_ns() // 10**6, SHARDS, 0, [], {})
     listed = {*manifest.source_partitions, *names.FILE_PARTITIONS, *names.KAFKA_PARTITIONS}
     manifest.source_partitions = sorted(listed)
     manifest.runs = plan.run

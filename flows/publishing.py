@@ -17,11 +17,10 @@ from beliefwax.connectors.durable import replacing
 from beliefwax.connectors.folder import StoreFolder
 from beliefwax.connectors.kafka.admin import Admin
 from beliefwax.connectors.kafka.settings import KafkaSettings
+from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.flows.gauges import Gauges
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.errors import BeliefwaxError
-
-_PARTITIONS = 4
 
 
 class _Cursor(msgspec.Struct):
@@ -58,8 +57,8 @@ class BeliefPublisher:
         self.send_alerts = _Outbox(kafka, kafka.topic("alerts")).send
         self._sent_at_checkpoint = 0.0
         if create:
-            self._admin.create([self._topic], _PARTITIONS, **{"cleanup.policy": "compact"})
-            self._admin.create([kafka.topic("alerts")], _PARTITIONS)
+            self._admin.create([self._topic], PARTITIONS, **{"cleanup.policy": "compact"})
+            self._admin.create([kafka.topic("alerts")], PARTITIONS)
         self._topic_id()
 
     def poll(self, gauges: Gauges) -> None:

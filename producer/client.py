@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from beliefwax.connectors.kafka.settings import KafkaSettings
+from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder
@@ -15,7 +16,6 @@ from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.normalise import MAX_DEPTH
 
-_PARTITIONS = 4
 _DECODERS = {stream: Decoder(kind) for stream, kind in STREAMS.items()}
 
 _Route = tuple[str, Callable[[bytes], Event]]
@@ -43,7 +43,7 @@ class Producer:
         create_topics: bool = False,
     ) -> None:
         settings = KafkaSettings(address, topic_prefix, dict(config or {}))
-        self._delivery = Delivery(settings, _PARTITIONS if create_topics else None)
+        self._delivery = Delivery(settings, PARTITIONS if create_topics else None)
         self._routes: dict[type[Event], _Route] = {}
 
     def __enter__(self) -> "Producer":
