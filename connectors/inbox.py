@@ -16,7 +16,6 @@ import msgspec
 
 from beliefwax.connectors.discovery import find_pipes
 from beliefwax.connectors.durable import replacing
-from beliefwax.connectors.folder import StoreFolder
 from beliefwax.connectors.formats import Chunk, read_chunks
 from beliefwax.connectors.formats.chunks import Place
 
@@ -34,9 +33,7 @@ class Pump:
 
     every = 2.0
 
-    def __init__(self, folder: StoreFolder, inbox: Path, arguments: Sequence[str]) -> None:
-        manifest = folder.manifest()
-        run = manifest.runs if manifest else 0
+    def __init__(self, inbox: Path, arguments: Sequence[str], run: int) -> None:
         self._inbox = inbox
         self._writing = threading.Lock()
         self._over = False

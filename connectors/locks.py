@@ -29,6 +29,10 @@ def acquire(folder: StoreFolder, name: str, patience: float) -> BinaryIO:
     return file
 
 
+def acquire_worker(folder: StoreFolder, index: int, patience: float) -> BinaryIO:
+    return acquire(folder, f"worker-{index:02}", patience)
+
+
 def wait_for_workers(folder: StoreFolder, patience: float) -> None:
     for file in folder.locks.glob("worker-*.lock"):
         acquire(folder, file.stem, patience).close()

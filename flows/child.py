@@ -42,7 +42,7 @@ def main() -> None:
     line.send("ready")
     try:
         settings, plan, index = connection.recv()
-        with locks.acquire(settings.folder, f"worker-{index:02}", patience=5):
+        with locks.acquire_worker(settings.folder, index, patience=5):
             line.send("locked")  # a worker whose supervisor died meanwhile ends here
             try:
                 work(settings, plan, index, line.send)

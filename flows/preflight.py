@@ -5,6 +5,7 @@ import shutil
 import time
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -25,31 +26,45 @@ from beliefwax.schemas.ledgers import PROGRESS
 from beliefwax.schemas.rules import Rules, load_rules, rules_table
 
 
-def check_call(settings: RunSettings) -> None:
+class Checked(NamedTuple):
+    """What `check_call` has read, so that nothing is read twice: the rules may be a pipe."""
+
+    rules: Rules | None = None
+    """None keeps those that the store has pinned."""
+    first_plan: Plan | None = None
+    """Made only where there was no store."""
+
+
+def check_call(settings: RunSettings) -> Checked:
     """Refuse what needs no lock to refuse, so that a mistyped call leaves no folder behind."""
     folder = settings.folder
-    load_rules(settings.rules_file)
-    if folder.manifest() is None:
-        for taken in (folder.tables, folder.staging, folder.results, folder.cache):
-            if taken.exists():
-                raise BeliefwaxError(
-                    f"{folder.path} holds {taken.name}/ but no store.json, so it is not a store; "
-                    "restore store.json, or use another --store"
-                )
-        _plan(settings, Committed(), 0, ())
+    rules = load_rules(settings.rules_file) if settings.rules_file else None
+    if folder.manifest() is not None:
+        return Checked(rules)
+    for taken in (folder.tables, folder.staging, folder.results, folder.cache):
+        if taken.exists():
+            raise BeliefwaxError(
+                f"{folder.path} holds {taken.name}/ but no store.json, so it is not a store; "
+                "restore store.json, or use another --store"
+            )
+    return Checked(rules, _plan(settings, Committed(), run=1))
 
 
-def open_store(settings: RunSettings, addresses: tuple[str, ...]) -> Plan:
+def open_store(settings: RunSettings, checked: Checked) -> Plan:
     """Check the store, the rules and the sources; then ready the store for one more run."""
     folder = settings.folder
     found = folder.manifest()
     _check_owner(settings, found)
     manifest = None if settings.fresh else found
-    committed = Committed() if manifest is None else recovery.read_committed(settings.state)
-    if manifest is not None:
-        _check_ledgers(settings, manifest.pinned_rules(), committed)
-    rules = _choose_rules(settings, manifest, committed)
-    plan = _plan(settings, committed, manifest.runs + 1 if manifest else 1, addresses)
+    if manifest is None:
+        committed, rules = Committed(), checked.rules or load_rules()
+        plan = checked.first_plan or _plan(settings, committed, run=1)
+    else:
+        committed, pinned = recovery.read_committed(settings.state), manifest.pinned_rules()
+        rules = checked.rules or pinned
+        _check_ledgers(settings, pinned, committed)
+        _check_rules(settings, pinned, rules, committed)
+        plan = _plan(settings, committed, run=manifest.runs + 1)
 
     if manifest is None:
         recovery.delete_state(settings.state)
@@ -105,22 +120,14 @@ def _check_ledgers(settings: RunSettings, rules: Rules, committed: Committed) ->
             )
 
 
-def _choose_rules(settings: RunSettings, manifest: Manifest | None, committed: Committed) -> Rules:
-    if manifest is None:
-        return load_rules(settings.rules_file)
-    if settings.rules_file is None:
-        return manifest.pinned_rules()
-    given = load_rules(settings.rules_file)
-    if given != manifest.pinned_rules() or list(given.places.tags) != list(
-        manifest.rules["places"]["tags"]
-    ):
-        models = _models_in_use(settings.folder, committed)
-        for change in forbidden_changes(manifest.pinned_rules(), given, models):
-            raise BeliefwaxError(
-                f"{settings.rules_file}: these rules would alter stored results: {change}; "
-                "undo that, start over with --fresh, or use another --store"
-            )
-    return given
+def _check_rules(settings: RunSettings, pinned: Rules, given: Rules, committed: Committed) -> None:
+    if given == pinned and list(given.places.tags) == list(pinned.places.tags):
+        return  # with no need to read the progress ledger
+    for change in forbidden_changes(pinned, given, _models_in_use(settings.folder, committed)):
+        raise BeliefwaxError(
+            f"{settings.rules_file}: these rules would alter stored results: {change}; "
+            "undo that, start over with --fresh, or use another --store"
+        )
 
 
 def _models_in_use(folder: StoreFolder, committed: Committed) -> list[str]:
@@ -131,9 +138,7 @@ def _models_in_use(folder: StoreFolder, committed: Committed) -> list[str]:
     return sorted({MODEL_OF[stream] for stream in streams})
 
 
-def _plan(
-    settings: RunSettings, committed: Committed, run: int, addresses: tuple[str, ...]
-) -> Plan:
+def _plan(settings: RunSettings, committed: Committed, run: int) -> Plan:
     known = {path for stream in STREAMS for path in committed.files(stream)}
     unread = {
         stream: unread_bytes(stream, paths, committed.files(stream), follow=settings.follow)
@@ -142,7 +147,7 @@ def _plan(
     ends = survey(settings.subscription, committed.kafka()) if settings.subscription else {}
     return Plan(
         run,
-        addresses,
+        settings.addresses,
         {stream: [os.fsencode(path) for path in sizes] for stream, sizes in unread.items()},
         0 if settings.follow else sum(size for sizes in unread.values() for size in sizes.values()),
         [(*where, end) for where, end in ends.items()],

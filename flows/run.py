@@ -15,7 +15,7 @@ from beliefwax.connectors.kafka.admin import Admin, Unreachable
 from beliefwax.flows import stopping
 from beliefwax.flows.chores import Chore, beside_the_flow
 from beliefwax.flows.gauges import Gauges
-from beliefwax.flows.preflight import check_call, open_store, settle
+from beliefwax.flows.preflight import Checked, check_call, open_store, settle
 from beliefwax.flows.recovery import Committed, read_committed
 from beliefwax.flows.reducing import Reducer
 from beliefwax.flows.settings import Plan, RunSettings, plan_file, stop_file
@@ -68,12 +68,12 @@ class _Run:
 
     def _lead(self) -> int:
         settings = self._settings
-        check_call(settings)
+        checked = check_call(settings)
         _held.append(locks.acquire(self._folder, "leader", _LOCK_PATIENCE))
         locks.wait_for_workers(self._folder, _LOCK_PATIENCE)
         publisher = self._publisher()  # it may refuse, so it comes before any change
-        plan = self._prepare(settings)
-        chores = self._chores(publisher)
+        plan = _prepare(settings, checked)
+        chores = self._chores(plan, publisher)
         if topics := sorted({topic for topic, _ in plan.ends()}):
             log.info("Reading the topics %s", ", ".join(topics))
         stop_file(self._folder).unlink(missing_ok=True)
@@ -105,23 +105,15 @@ class _Run:
         kafka = settings.subscription.kafka
         return BeliefPublisher(self._folder, kafka, create=settings.create_topics)
 
-    def _chores(self, publisher: "BeliefPublisher | None") -> list[Chore]:
+    def _chores(self, plan: Plan, publisher: "BeliefPublisher | None") -> list[Chore]:
         settings, subscription = self._settings, self._settings.subscription
-        chores: list[Chore] = [Pump(self._folder, settings.inbox, settings.files)]
+        chores: list[Chore] = [Pump(settings.inbox, settings.files, plan.run)]
         if settings.follow or (subscription is not None and not subscription.until_caught_up):
             from beliefwax.flows.alerts import Alerts
 
             send = publisher.send_alerts if publisher else None
             chores.append(Alerts(self._folder, send, from_files=settings.follow))
         return [*chores, *filter(None, [publisher]), Reducer(self._folder)]
-
-    def _prepare(self, settings: RunSettings) -> Plan:
-        if stopping.requested():
-            raise stopping.StoppedEarly
-        is_group = settings.processes > 1
-        return open_store(
-            settings, free_addresses(settings.processes) if is_group else settings.addresses
-        )
 
     def _supervise(self, first: Plan) -> None:
         """Restart the whole group after a crash: one dead process ends every other."""
@@ -130,7 +122,7 @@ class _Run:
         while True:
             began = time.monotonic()
             try:
-                plan = plan or self._prepare(replace(self._settings, fresh=False))
+                plan = plan or _prepare(replace(self._settings, fresh=False), Checked())
                 return run_group(self._settings, plan, self._report)
             except (Crashed, Unreachable) as crash:
                 recovered = time.monotonic() - began > _RECOVERED_AFTER
@@ -170,9 +162,7 @@ class _Run:
         folder, deadline = self._folder, time.monotonic() + self._settings.peer_timeout
         while not stopping.requested():
             if locks.is_running(folder):
-                lock = locks.acquire(
-                    folder, f"worker-{self._settings.process_id:02}", _LOCK_PATIENCE
-                )
+                lock = locks.acquire_worker(folder, self._settings.process_id, _LOCK_PATIENCE)
                 if locks.is_running(folder):
                     _held.append(lock)
                     if not plan_file(folder).exists():
@@ -189,3 +179,12 @@ class _Run:
                 )
             time.sleep(TICK)
         raise stopping.StoppedEarly
+
+
+def _prepare(settings: RunSettings, checked: Checked) -> Plan:
+    if stopping.requested():
+        raise stopping.StoppedEarly
+    plan = open_store(settings, checked)
+    if settings.processes == 1:
+        return plan
+    return msgspec.structs.replace(plan, addresses=free_addresses(settings.processes))
