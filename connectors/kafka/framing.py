@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-import re
 import threading
 import time
 from collections.abc import Iterable, Mapping
@@ -19,8 +18,8 @@ from beliefwax.schemas.normalise import plain, to_json
 
 log = logging.getLogger(__name__)
 
-
 _NO_SUCH_SCHEMA = 40403
+_PATIENCE = 0.05
 _RETRY_AFTER = 1.0
 
 
@@ -31,7 +30,7 @@ class RegistrySettings:
     """The registry client's. Like the URL, they may hold secrets."""
 
     def __str__(self) -> str:
-        return "the schema registry at " + re.sub(r"//[^,]*@", "//", self.url)
+        return "the schema registry at " + self.url.rpartition("@")[2]  # with no password
 
     def client(self) -> Any:
         from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -69,14 +68,14 @@ class Registry:
         self._is_down = False
         self._decoders = {stream: Decoder(event) for stream, event in STREAMS.items()}
 
-    def knows(self, values: Iterable[bytes | None], patience: float = 0.05) -> bool:
+    def knows(self, values: Iterable[bytes | None]) -> bool:
         """Whether every schema that these values name is at hand. If not, ask again later."""
         frames = {value[:FRAME_BYTES] for value in values if value and _is_framed(value)}
         if missing := frames - self._schemas.keys():
             if self._fetching is None or not self._fetching.is_alive():
                 self._fetching = threading.Thread(target=self._fetch, args=(missing,), daemon=True)
                 self._fetching.start()
-                self._fetching.join(0 if self._is_down else patience)
+                self._fetching.join(0 if self._is_down else _PATIENCE)
             if self._failure is not None:
                 raise self._failure
         return frames <= self._schemas.keys()

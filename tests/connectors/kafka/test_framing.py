@@ -11,13 +11,13 @@ import fastavro
 import numpy as np
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from beliefwax.analytics import Store
 from beliefwax.connectors.kafka.framing import Registry, RegistrySettings, registry_settings
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import Records
+from deploy.local.broker import create_topic
 from tests.support import COMMAND, Operator, beliefwax, encode, episode, wait_for
 
 LOGIN = "reader:open-sesame"
@@ -89,8 +89,7 @@ def avro(event):
 
 
 def produce(broker, topic, values):
-    admin = AdminClient({"bootstrap.servers": broker.address})
-    admin.create_topics([NewTopic(topic, 1, 1)])[topic].exception()
+    create_topic(broker.address, topic)
     producer = Producer({"bootstrap.servers": broker.address})
     for value in values:
         producer.produce(topic, value)
@@ -151,8 +150,13 @@ def test_the_registrys_properties_never_reach_librdkafka():
     assert registry_settings(kafka, "http://127.0.0.1").properties == {
         "basic.auth.user.info": LOGIN
     }
-    with pytest.raises(BeliefwaxError, match="must begin with http"):
-        registry_settings(kafka, "127.0.0.1:8081")
+
+
+@pytest.mark.parametrize("login", ["reader:sesame", "http://reader:open,sesame"])
+def test_a_mistyped_url_is_an_error_that_does_not_show_its_password(login):
+    with pytest.raises(BeliefwaxError, match="must begin with http") as refusal:
+        registry_settings(KafkaSettings(""), f"{login}@127.0.0.1:8081")
+    assert "sesame" not in str(refusal.value)
 
 
 def test_a_registry_that_is_down_holds_the_flow_up_and_loses_nothing(
