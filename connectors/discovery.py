@@ -61,6 +61,9 @@ def find_pipes(arguments: Iterable[str]) -> dict[str, list[Path]]:
 
 def split(argument: str) -> tuple[str | None, Path]:
     name, equals, rest = argument.partition("=")
+    if not argument or (equals and not rest and name.lower() in STREAMS):
+        # As from an unset shell variable. `Path` would take it for the current folder.
+        raise BeliefwaxError(f"`{argument}`: the path is empty; for the current folder, give `.`")
     if equals and name.lower() in STREAMS:
         return name.lower(), STDIN if rest == "-" else Path(rest).expanduser()
     if equals and name.isalpha() and not Path(argument).exists():
