@@ -11,7 +11,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
-import prometheus_client
 from xxhash import xxh3_128_hexdigest
 
 from beliefwax.connectors.durable import replacing
@@ -33,13 +32,8 @@ _STATES = {
 _REST_FACTOR = 100  # looks take about a hundredth of the time
 _LONGEST_REST = 60.0
 
-ALERTS = prometheus_client.Counter(
-    "beliefwax_alerts_total",
-    "Domains that turned `hard`, and modules that turned `ALERT` or `DEGRADED`.",
-    ["state"],
-)
-for _state in _STATES:
-    ALERTS.labels(_state)
+RAISED = Counter(dict.fromkeys(_STATES, 0))
+"""The alerts that this process has raised, by state."""
 
 
 class Alert(msgspec.Struct, frozen=True):
@@ -146,8 +140,7 @@ class Alerts:
             unsent = [alert for alert in unsent if alert.id in current]
         self._save(_Saved(standing, unsent))
         counts = Counter(alert.state for alert in new)
-        for state, count in counts.items():
-            ALERTS.labels(state).inc(count)
+        RAISED.update(counts)
         if new:
             log.warning(
                 "New alerts: %s; such as %s of %s. See `beliefwax query health` and `freshness`.",

@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_lates
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from beliefwax.flows.alerts import RAISED
 from beliefwax.flows.gauges import Gauges
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
@@ -91,6 +92,12 @@ CATALOGUE = (
         (),
         "Restarts of the worker group by the supervisor.",
         _single(lambda gauges: gauges.restarts),
+    ),
+    Series(
+        "beliefwax_alerts_total",
+        ("state",),
+        "Domains that turned `hard`, and modules that turned `ALERT` or `DEGRADED`.",
+        lambda _: [((state,), count) for state, count in RAISED.items()],
     ),
 )
 

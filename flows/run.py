@@ -13,6 +13,7 @@ from beliefwax.connectors.durable import replacing
 from beliefwax.connectors.inbox import Pump
 from beliefwax.connectors.kafka.admin import Admin, Unreachable
 from beliefwax.flows import stopping
+from beliefwax.flows.alerts import Alerts
 from beliefwax.flows.chores import Chore, beside_the_flow
 from beliefwax.flows.gauges import Gauges
 from beliefwax.flows.preflight import Checked, check_call, open_store, settle
@@ -109,8 +110,6 @@ class _Run:
         settings, subscription = self._settings, self._settings.subscription
         chores: list[Chore] = [Pump(settings.inbox, settings.files, plan.run)]
         if settings.follow or (subscription is not None and not subscription.until_caught_up):
-            from beliefwax.flows.alerts import Alerts
-
             send = publisher.send_alerts if publisher else None
             chores.append(Alerts(self._folder, send, from_files=settings.follow))
         return [*chores, *filter(None, [publisher]), Reducer(self._folder)]

@@ -1,24 +1,19 @@
 import json
-import re
-import socket
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import suppress
-from urllib.request import urlopen
 
 import pytest
-from confluent_kafka import Producer
-from confluent_kafka.admin import AdminClient, NewTopic
-from prometheus_client import REGISTRY
 
 from beliefwax.connectors.folder import StoreFolder
-from beliefwax.flows.alerts import Alerts
+from beliefwax.flows.alerts import RAISED, Alerts
 from beliefwax.flows.gauges import Gauges
 from beliefwax.schemas.messages import Origin
+from deploy.local.broker import create_topic
+from tests.faults.harness import QUICK, Flow, producer
 from tests.model_cases import at, run, vital
-from tests.support import COMMAND, encode, wait_for
+from tests.support import encode
 
 EVENTS = [
     vital("resources", budgets={}, nominal={}),
@@ -27,7 +22,7 @@ EVENTS = [
 ]
 
 
-class Flow:
+class PlayedFlow:
     """Plays a flow's clock and gauges, and the topic."""
 
     def __init__(self, path, *, publishes=True, from_files=False):
@@ -61,24 +56,20 @@ def path(tmp_path):
     return tmp_path
 
 
-def counted():
-    return REGISTRY.get_sample_value("beliefwax_alerts_total", {"state": "hard"})
-
-
 def test_each_turn_for_the_worse_is_told_once(path, caplog):
-    flow, before = Flow(path), counted()
+    flow, before = PlayedFlow(path), RAISED["hard"]
     assert flow.poll(10) == []
     assert flow.poll(11) == [("a", "RESOURCE", "hard")]
     assert flow.poll(12) == []
     assert flow.poll(91) == [("a", "planner", "ALERT")]
     assert flow.poll(121) == [("a", "ARCHITECTURE", "hard"), ("a", "planner", "DEGRADED")]
-    assert counted() - before == 2
+    assert RAISED["hard"] - before == 2
     assert len(caplog.records) == 3
-    assert Flow(path).poll(122) == []
+    assert PlayedFlow(path).poll(122) == []
 
 
 def test_a_relapse_is_a_new_alert(path):
-    flow = Flow(path)
+    flow = PlayedFlow(path)
     flow.poll(11)
     run(path, "vitals", [*EVENTS, vital("resources", 20, budgets={}, nominal={})])
     assert flow.poll(21) == []
@@ -87,7 +78,7 @@ def test_a_relapse_is_a_new_alert(path):
 
 
 def test_rows_that_are_unread_or_unpublished_raise_no_false_alarm(path):
-    flow = Flow(path)
+    flow = PlayedFlow(path)
     assert flow.poll(14, published=9) == []
     assert flow.poll(15, broker_reachable=False) == []
     assert flow.poll(16, lag=500, read=100) == []
@@ -96,25 +87,25 @@ def test_rows_that_are_unread_or_unpublished_raise_no_false_alarm(path):
 
 
 def test_half_a_line_in_a_followed_file_holds_nothing_back(path):
-    flow = Flow(path, from_files=True)
+    flow = PlayedFlow(path, from_files=True)
     assert flow.poll(11, lag=80) == [("a", "RESOURCE", "hard")]
     assert flow.poll(91, lag=50_000_000) == []
 
 
 def test_an_alert_is_sent_until_it_is_acknowledged_even_across_a_restart(path):
-    flow = Flow(path)
+    flow = PlayedFlow(path)
     flow.is_down = True
     with pytest.raises(OSError, match="no acknowledgement"):
         flow.poll(11)
-    assert Flow(path).sent == flow.sent
-    assert Flow(path).sent == []
+    assert PlayedFlow(path).sent == flow.sent
+    assert PlayedFlow(path).sent == []
 
 
 def test_a_run_that_publishes_sends_what_still_stands(path):
-    quiet = Flow(path, publishes=False)
+    quiet = PlayedFlow(path, publishes=False)
     quiet.poll(91)
     quiet.poll(110)
-    assert [alert["state"] for alert in Flow(path).sent] == ["hard", "DEGRADED"]
+    assert [alert["state"] for alert in PlayedFlow(path).sent] == ["hard", "DEGRADED"]
 
 
 def test_a_store_with_no_vitals_does_not_load_polars(tmp_path):
@@ -133,24 +124,11 @@ print("polars" in sys.modules)
 
 
 def test_a_live_flow_notices_silence(broker, prefix, tmp_path):
-    config, topic = {"bootstrap.servers": broker.address}, f"{prefix}vitals"
-    admin, producer = AdminClient(config), Producer(config)
-    admin.create_topics([NewTopic(topic, 2)])[topic].result(30)
-    event = EVENTS[0] | {"ms": (time.time() - 8) * 1000}
-    producer.produce(topic, encode(event), "a")
-    assert producer.flush(30) == 0
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-
-    def alerts_counted():
-        with suppress(OSError), urlopen(f"http://{address}/metrics", timeout=10) as page:
-            return re.search(rb'beliefwax_alerts_total\{state="hard"\} 1', page.read())
-
-    flags = f"--topic-prefix {prefix} --checkpoint-every 0.5 --metrics-address {address}"
-    command = [*COMMAND, "run", "--kafka", broker.address, "--store", tmp_path / "out"]
-    with subprocess.Popen([*command, *flags.split()], stderr=subprocess.PIPE, text=True) as flow:
-        try:
-            wait_for(alerts_counted)
-        finally:
-            flow.terminate()
-        assert flow.communicate()[1].count("New alerts: hard-stale domains 1") == 1
+    create_topic(broker.address, topic := f"{prefix}vitals", 2)
+    client = producer(broker.address)
+    client.produce(topic, encode(EVENTS[0] | {"ms": (time.time() - 8) * 1000}), "a")
+    assert client.flush(30) == 0
+    kafka = ("--kafka", broker.address, "--topic-prefix", prefix)
+    with Flow(*kafka, "--store", tmp_path / "out", *QUICK) as flow:
+        flow.until(lambda: flow.metric("beliefwax_alerts_total", state="hard") == 1)
+        assert flow.stop().count("New alerts: hard-stale domains 1") == 1
