@@ -1,1 +1,1 @@
-"""Kafka and file sources, and the Parquet store's writer and listing."""
+"""Kafka and file sources, and the Parquet store's writer, folder and locks."""

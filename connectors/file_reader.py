@@ -54,7 +54,7 @@ class FileWatch:
 
 
 class FileReader:
-    """With a `watch`, that names the files, and the reader is never done."""
+    """A `watch` names the files in place of `paths`, and then the reader is never done."""
 
     def __init__(
         self,
@@ -82,8 +82,9 @@ class FileReader:
 
     def poll(self, tally: Tally) -> list[Records]:
         if self._open is None:
-            if segment := None if self._waiting else self._inbox.next_segment():
-                return self._records(*segment, int(segment[1].lines[-1]), tally)
+            if not self._waiting and (segment := self._inbox.next_segment()):
+                pipe, chunk = segment
+                return self._records(pipe, chunk, int(chunk.lines[-1]), tally)
             if not self._waiting and self._watch is not None:
                 self._waiting.extend(self._watch.changed(self._stream))
             if self._waiting:

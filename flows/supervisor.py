@@ -115,8 +115,7 @@ def _listen_until(
         report(summed(child.gauges for child in children))
         if any(child.error for child in children):
             give_up_at = min(give_up_at, time.monotonic() + _LAST_WORDS)
-    errors = [child.error for child in children if child.error]
-    for error in sorted(
-        errors, key=lambda error: (isinstance(error, PeerLost), isinstance(error, Crashed))
-    ):
-        raise Crashed(str(error)) if isinstance(error, PeerLost) else error
+    if errors := [child.error for child in children if child.error]:
+        # A lost peer only echoes a crash, and a crash says less than an error with a cause.
+        first = min(errors, key=lambda e: (isinstance(e, PeerLost), isinstance(e, Crashed)))
+        raise Crashed(str(first)) if isinstance(first, PeerLost) else first

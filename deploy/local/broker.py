@@ -128,10 +128,6 @@ class Broker:
     def kill(self) -> None:
         self._running.close()
 
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
     def freeze(self) -> None:
         """Leaves every connection open and answers on none, as a hung host does."""
         self.process.send_signal(signal.SIGSTOP)
@@ -151,10 +147,8 @@ class Broker:
 
     def allow(self, user: str, *grant: str) -> None:
         """Grants rights in the words of kafka-acls: "--consumer", "--topic=t", "--group=g"."""
-        self.tool("AclCommand", "--add", "--force", f"--allow-principal=User:{user}", *grant)
-
-    def tool(self, name: str, *arguments: str) -> str:
-        return kafka_tool(self.address, name, *arguments)
+        principal = f"--allow-principal=User:{user}"
+        _tool(self.address, "AclCommand", "--add", "--force", principal, *grant)
 
     def _secure_settings(self, listeners: str) -> dict[str, object]:
         key, key_store = self.folder / "key.pem", self.folder / "key-store.pem"
@@ -212,12 +206,12 @@ def total_offsets(address: str, topics: Sequence[str]) -> int:
 def group_lag(address: str, group: str) -> dict[tuple[str, int], int]:
     """The lag of each (topic, partition), as Kafka's own kafka-consumer-groups reports it."""
     tool = "consumer.group.ConsumerGroupCommand"
-    lines = kafka_tool(address, tool, "--describe", "--group", group).splitlines()
+    lines = _tool(address, tool, "--describe", "--group", group).splitlines()
     rows = [line.split() for line in lines if line.startswith(f"{group} ")]
     return {(row[1], int(row[2])): int(row[5]) for row in rows if row[5] != "-"}
 
 
-def kafka_tool(address: str, name: str, *arguments: str) -> str:
+def _tool(address: str, name: str, *arguments: str) -> str:
     """Runs the class `name` of org.apache.kafka.tools, and returns what it printed."""
     return _run(_java(f"org.apache.kafka.tools.{name}", "--bootstrap-server", address, *arguments))
 
