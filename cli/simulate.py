@@ -17,7 +17,8 @@ from beliefwax.cli.options import (
     kafka_setting,
     kafka_settings,
 )
-from beliefwax.cli.send import PARTITIONS, PartitionsOption
+from beliefwax.cli.send import PartitionsOption
+from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.flows import stopping
 
 if TYPE_CHECKING:

@@ -23,9 +23,6 @@ from beliefwax.schemas.ledgers import PROGRESS, Ledger, ProgressRow
 from beliefwax.schemas.messages import Rows, Signal, Tally
 from beliefwax.schemas.tables import arrow_rows
 
-WRITERS = 16
-"""The sink's fixed partitions, and so the most processes that a run may have."""
-
 _REASONS_KEPT = 100  # per checkpoint: reasons quote users' text, so they have no bound
 
 

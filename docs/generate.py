@@ -15,7 +15,6 @@ from beliefwax.analytics import Store
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.cli.app import app
 from beliefwax.connectors.folder import FORMAT, Manifest, StoreFolder
-from beliefwax.flows.alerts import ALERTS
 from beliefwax.flows.metrics import CATALOGUE
 from beliefwax.schemas.catalog import STREAMS, ledgers
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
@@ -141,10 +140,6 @@ def _parameter(parameter: Any) -> list[str]:
 
 def metrics() -> str:
     rows = [[f"`{each.name}`", quoted(each.labels), each.description] for each in CATALOGUE]
-    for family in ALERTS.collect():
-        rows.append(
-            [f"`{family.name}_total`", quoted(family.samples[0].labels), family.documentation]
-        )
     return table("Metric,Labels,Meaning", rows)
 
 
