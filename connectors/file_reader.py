@@ -80,7 +80,7 @@ class FileReader:
     def behind(self) -> bool:
         return bool(self._open or self._waiting) or self._inbox.behind
 
-    def poll(self, tally: Tally) -> list[Records]:
+    def poll(self, tally: Tally, enough: Mapping[str, int]) -> list[Records]:
         if self._open is None:
             if not self._waiting and (segment := self._inbox.next_segment()):
                 pipe, chunk = segment

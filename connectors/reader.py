@@ -1,14 +1,9 @@
 """What the dataflow needs of a source."""
 
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from beliefwax.schemas.messages import Records, Tally
-from beliefwax.schemas.places import Episode
-
-
-def poll_size(stream: str) -> int:
-    """Episodes pay a fixed price per poll for their columns. Other events are slower each."""
-    return 24_000 if stream == Episode.stream else 4_000
 
 
 class Reader(Protocol):
@@ -20,8 +15,11 @@ class Reader(Protocol):
     def behind(self) -> bool:
         """More is waiting, so another poll is worth making at once."""
 
-    def poll(self, tally: Tally) -> list[Records]:
-        """The next records, if any, without waiting long. Notes in `tally` what it read."""
+    def poll(self, tally: Tally, enough: Mapping[str, int]) -> list[Records]:
+        """The next records, if any, without waiting long. Notes in `tally` what it read.
+
+        `enough` says, by stream, how many records it need not go far beyond.
+        """
 
     def snapshot(self) -> Any:
         """The position after the last poll, as a copy in plain values."""

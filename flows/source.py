@@ -47,6 +47,8 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         self._signals: list[Item] = [Signal.TOUCH]
         self._poll_at = 0.0
         self._awake: float | None = None
+        if reader is not None:
+            turns.busy.add(self)  # until its first poll says otherwise
 
     def next_batch(self) -> list[Item]:
         items, self._signals = self._signals, []
@@ -71,14 +73,15 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         return items
 
     def _take_turn(self, reader: Reader) -> list[Item]:
-        sharers = len(self._turns.busy | {self})
+        models, sharers = self._turns.models, len(self._turns.busy | {self})
         turn_left = 1 / sharers
         deadline = time.monotonic() + 2 * self._turns.beat / sharers
         tally = Tally()
         items: list[Item] = []
         while True:
-            for records in reader.poll(tally):
-                model = self._turns.models[records.stream]
+            enough = {stream: int(turn_left * each.batch_size) for stream, each in models.items()}
+            for records in reader.poll(tally, enough):
+                model = models[records.stream]
                 turn_left -= len(records.values) / model.batch_size
                 items += intake(model, records, tally)
             if turn_left <= 0 or not reader.behind or time.monotonic() >= deadline:

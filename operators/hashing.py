@@ -1,6 +1,7 @@
 """Stable 64-bit hashes. They pick shards and stand for keys in state, so they are store format."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +11,13 @@ Hashes = NDArray[np.uint64]
 
 
 def hash_texts(texts: Iterable[str]) -> Hashes:
-    return hash_bytes(map(str.encode, texts))
-
-
-def hash_bytes(values: Iterable[bytes]) -> Hashes:
-    return np.frombuffer(b"".join(map(xxh3_64_digest, values)), ">u8").astype(np.uint64)
+    digests = b"".join(map(xxh3_64_digest, map(str.encode, texts)))
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
 def combine(first: Hashes, *others: NDArray[np.generic]) -> Hashes:
     """Hash columns of eight-byte values together, row by row, with SplitMix64's finaliser."""
-    mixed = first
+    mixed: NDArray[Any] = first
     for column in others:
         mixed = mixed ^ (mixed >> 30)
         mixed *= 0xBF58476D1CE4E5B9

@@ -23,7 +23,7 @@ class Growing:
         self._code = code
         self._packed: list[bytes] = []
 
-    def extend(self, values: Collection[float]) -> None:
+    def extend(self, values: Collection[Any]) -> None:
         self._packed.append(_packer(self._code, len(values))(*values))
 
     def array(self) -> NDArray[Any]:

@@ -47,7 +47,7 @@ def _add(polled: Poll, sip: list[Any], *, is_mixed: bool) -> None:
     if events := list(filter(Message.error, sip)):
         polled.events += events
         sip = [message for message in sip if message.error() is None]
-    topics = set(map(Message.topic, sip if is_mixed else sip[:1]))
+    topics: set[Any] = set(map(Message.topic, sip if is_mixed else sip[:1]))
     for topic in sorted(topics):
         messages = sip if len(topics) == 1 else [each for each in sip if each.topic() == topic]
         columns = polled.by_topic[topic]

@@ -5,6 +5,7 @@ nothing in an outage, and builds an object per message.
 """
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain, compress
 from typing import Any
@@ -17,7 +18,6 @@ from beliefwax.connectors.kafka.framing import Registry
 from beliefwax.connectors.kafka.polling import Messages, Poll, poll
 from beliefwax.connectors.kafka.positions import Positions, ReaderState, absent_topic
 from beliefwax.connectors.kafka.watch import TopicWatch
-from beliefwax.connectors.reader import poll_size
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import Origin, Records, Tally
 
@@ -52,7 +52,6 @@ class KafkaReader:
         self._watch = watch
         self._subscription = watch.subscription
         self._streams = watch.subscription.topics()
-        self._sizes = {topic: poll_size(stream) for topic, stream in self._streams.items()}
         self._at = Positions.of([saved])
         self._stop_at = None if stop_at is None else self._own(stop_at)
         self._consumer: Consumer | None = None
@@ -77,14 +76,15 @@ class KafkaReader:
     def behind(self) -> bool:
         return bool(self._behind) and self._watch.reachable and not (self.done or self._held)
 
-    def poll(self, tally: Tally) -> list[Records]:
+    def poll(self, tally: Tally, enough: Mapping[str, int]) -> list[Records]:
         if self._probes_seen != self._watch.probes:
             self._probes_seen = self._watch.probes
             self._follow_topics()
         if self._consumer is None:
             return []
+        sizes = {topic: enough[stream] for topic, stream in self._streams.items()}
         wait = 0.01 if self.behind else 0
-        polled = self._held or poll(self._consumer, len(self._assigned), self._sizes, wait)
+        polled = self._held or poll(self._consumer, len(self._assigned), sizes, wait)
         if self._registry is not None:
             values = chain.from_iterable(each.values for each in polled.by_topic.values())
             self._held = None if self._registry.knows(values) else polled

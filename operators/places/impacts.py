@@ -63,7 +63,7 @@ class Impacts:
         def per_episode(field: str, dtype: type) -> NDArray[Any]:
             return np.array(table[field], dtype)[kind]
 
-        weight = numbers["importance"] * numbers["reliability"] * per_episode("multiplier", float)
+        weight = numbers["worth"] * per_episode("multiplier", float)
         weight *= 0.5 + 0.5 * numbers["arousal"]
         pace = per_episode("pace", np.intp)
         alpha = self._alphas[pace]
@@ -84,8 +84,8 @@ class Impacts:
             "digest": combine(per_episode("digest", np.uint64), *content, agent).astype(np.uint16),
             "places": places,
             "belief": np.stack(beliefs, axis=1),
-            "decay": np.stack(decay, axis=1),
-            "add": np.stack(add, axis=1),
+            "decay": decay.T.copy(),
+            "add": add.T.copy(),
             "clock": np.stack([numbers["time"], numbers["tick"]], axis=1),
         }
         place_names = pa.array(episodes.places, pa.string())

@@ -23,9 +23,9 @@ def look_at_once(monkeypatch):
 
 
 def drain(reader):
-    polls = reader.poll(Tally())
+    polls = reader.poll(Tally(), {})
     while reader.behind:
-        polls += reader.poll(Tally())
+        polls += reader.poll(Tally(), {})
     return [json.loads(value) for records in polls for value in records.values]
 
 
