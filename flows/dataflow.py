@@ -132,7 +132,7 @@ def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str
 class _Source(FixedPartitionedSource[Item, Any]):
     def __init__(self, worker: Worker, models: dict[str, Model[Any]]) -> None:
         self._worker = worker
-        beat = min(0.25, worker.settings.checkpoint_every / 4)
+        beat = min(0.4, worker.settings.checkpoint_every / 4)
         by_stream = {stream: models[model] for stream, model in MODEL_OF.items()}
         self._turns = Turns(by_stream, lambda: worker.stopping, beat)
         self._followed = FileWatch(worker.settings.files) if worker.settings.follow else None

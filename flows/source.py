@@ -17,7 +17,7 @@ from beliefwax.schemas.messages import Rows, Signal, Tally
 
 Item = Batch | Rows | Tally | Signal
 
-_WAKE_EVERY = 0.05  # an epoch cannot end while any partition sleeps
+_WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
 
 
 @dataclass

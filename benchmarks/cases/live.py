@@ -57,12 +57,17 @@ def idle(bench: Bench) -> Iterator[Finding]:
         flow.wait_until(lambda: counts(store)["read"] == len(records), "all events are read")
         time.sleep(CHECKPOINT_SECONDS)
         seconds = WATCH_SECONDS * bench.scale
-        cpu, whole, state = flow.cpu_seconds(), _bytes_in(store), _bytes_in(store / "state")
+        cpu, size = flow.cpu_seconds(), _bytes_in(store)
         time.sleep(seconds)
         load = (flow.cpu_seconds() - cpu) / seconds
         yield Finding("CPU", 100 * load, "% of a core", "under", 5)
-        yield Finding("growth of the store", _bytes_in(store) - whole, "bytes", "at most", 0)
-        yield Finding("of that, in state/", _bytes_in(store / "state") - state, "bytes")
+        yield Finding("growth while SQLite's log fills", _bytes_in(store) - size, "bytes")
+    # SQLite starts its write-ahead log again at 4 MB. Quick checkpoints get there in seconds.
+    with _ready_flow(bench, prefix, store, "--checkpoint-every", "0.1"):
+        time.sleep(WATCH_SECONDS / 2)
+        size = _bytes_in(store)
+        time.sleep(WATCH_SECONDS / 2)
+        yield Finding("growth after that", _bytes_in(store) - size, "bytes", "at most", 0)
 
 
 def restart(bench: Bench) -> Iterator[Finding]:
@@ -75,9 +80,10 @@ def restart(bench: Bench) -> Iterator[Finding]:
 
 
 @contextmanager
-def _ready_flow(bench: Bench, prefix: str, store: Path) -> Iterator[Job]:
+def _ready_flow(bench: Bench, prefix: str, store: Path, *flags: str) -> Iterator[Job]:
     [port] = free_ports(1)
-    with running(bench.run_command(prefix, store, "--metrics-address", f"{HOST}:{port}")) as flow:
+    command = bench.run_command(prefix, store, "--metrics-address", f"{HOST}:{port}", *flags)
+    with running(command) as flow:
         flow.wait_until(lambda: _is_ready(port), "/readyz answers")
         yield flow
 

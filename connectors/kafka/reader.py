@@ -38,7 +38,7 @@ _PREFERRED = {
     "fetch.max.bytes": 1024 * 1024,
     "fetch.queue.backoff.ms": 10,  # the default idles for a second when that queue is full
     "fetch.min.bytes": 64 * 1024,
-    "fetch.wait.max.ms": 100,
+    "fetch.wait.max.ms": 250,
     "session.timeout.ms": 6000,  # how long `close` may wait for a broker that is down
 }
 _FATAL = (KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG, KafkaError._NOT_IMPLEMENTED)
@@ -157,8 +157,13 @@ class KafkaReader:
             where, here = (topic, partition), partitions == partition
             if self._stop_at is not None:
                 keep[here & (offsets >= self._stop_at[where])] = False
-            self._behind.add(where)
-            self._advance(where, int(offsets[here][-1]) + 1)
+            reached = int(offsets[here][-1]) + 1
+            # Past the end last seen, a trickle is all that can be left, and it can wait its beat.
+            if reached < (self._stop_at or self._watch.ends).get(where, 0):
+                self._behind.add(where)
+            else:
+                self._behind.discard(where)
+            self._advance(where, reached)
             self._report(where, int(np.count_nonzero(keep & here)), tally)
         stream = self._streams[topic]
         if not all(values):
