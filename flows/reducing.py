@@ -9,14 +9,15 @@ _WORTH_A_PASS = 1_000_000  # records
 class Reducer:
     every = 30.0
 
-    def __init__(self, folder: StoreFolder) -> None:
+    def __init__(self, folder: StoreFolder, *, is_endless: bool) -> None:
         self._folder = folder
+        self._is_endless = is_endless
         self._read_at_last_pass = 0
 
     def poll(self, gauges: Gauges) -> None:
-        """Reading a backlog comes first."""
+        """Reading a backlog comes first, and a run that ends leaves all of this until then."""
         read = gauges.total("read")
-        is_due = abs(read - self._read_at_last_pass) >= _WORTH_A_PASS
+        is_due = self._is_endless and abs(read - self._read_at_last_pass) >= _WORTH_A_PASS
         if is_due and sum(gauges.lag.values()) < _WORTH_A_PASS // 10:
             self.finish()
             self._read_at_last_pass = read

@@ -109,10 +109,11 @@ class _Run:
     def _chores(self, plan: Plan, publisher: "BeliefPublisher | None") -> list[Chore]:
         settings, subscription = self._settings, self._settings.subscription
         chores: list[Chore] = [Pump(settings.inbox, settings.files, plan.run)]
-        if settings.follow or (subscription is not None and not subscription.until_caught_up):
+        is_endless = settings.follow or bool(subscription and not subscription.until_caught_up)
+        if is_endless:
             send = publisher.send_alerts if publisher else None
             chores.append(Alerts(self._folder, send, from_files=settings.follow))
-        return [*chores, *filter(None, [publisher]), Reducer(self._folder)]
+        return [*chores, *filter(None, [publisher]), Reducer(self._folder, is_endless=is_endless)]
 
     def _supervise(self, first: Plan) -> None:
         """Restart the whole group after a crash: one dead process ends every other."""
