@@ -5,7 +5,7 @@ so nothing ever has to be undone. Values, evidence and summaries live in the led
 """
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
@@ -14,7 +14,7 @@ from beliefwax.operators.per_event import EventModel, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.fields import greatest, json_text
-from beliefwax.schemas.ledgers import Ledger, Row
+from beliefwax.schemas.ledgers import Row
 from beliefwax.schemas.memory import (
     MEMORY_CHANGES,
     Additions,
@@ -57,7 +57,7 @@ class Mind(Struct, array_like=True, gc=False):
 class Memory(EventModel[Delta, Mind]):
     name = "memory"
     state_type = Mind
-    ledgers: ClassVar[dict[type[Row], Ledger]] = {MemoryChange: MEMORY_CHANGES}
+    ledger = MEMORY_CHANGES
 
     def identity(self, event: Delta) -> str:
         return event.id

@@ -52,7 +52,7 @@ class NewRows(NamedTuple):
 class Applied:
     """How each record of a share ended, apart from those that the window caught."""
 
-    rows: list[NewRows] = field(default_factory=list)
+    rows: NewRows | None = None
     applied: int = 0
     duplicates: int = 0
     ignored: Counter[str] = field(default_factory=Counter)

@@ -1,8 +1,6 @@
 """Models written one event at a time, and the adapter that makes a batch model of each."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Mapping
 from itertools import chain, count, filterfalse
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -49,7 +47,7 @@ class EventModel(ABC, Generic[E, S]):
 
     It is saved as MessagePack, so its fields are store format; its name is not.
     """
-    ledgers: ClassVar[Mapping[type[Row], Ledger]]
+    ledger: ClassVar[Ledger]
 
     def key(self, event: E) -> str:
         return event.key()
@@ -70,7 +68,7 @@ class PerEvent(Generic[E, S]):
     keep thousands of events as objects, which fall out of cache and are slow to pickle.
     """
 
-    batch_size = 48_000
+    batch_size = 96_000
 
     def __init__(self, model: EventModel[E, S]) -> None:
         self.name = model.name
@@ -78,7 +76,6 @@ class PerEvent(Generic[E, S]):
         self._decoders: dict[str, Decoder[Any]] = {
             event.stream: Decoder(event) for event in MODEL_EVENTS[model.name]
         }
-        self._layouts = {kind: Layout(ledger) for kind, ledger in model.ledgers.items()}
 
     def prepare(self, records: Records) -> Prepared:
         refused: dict[int, str] = {}
@@ -111,36 +108,32 @@ class PerEvent(Generic[E, S]):
 
     def apply(self, state: KeyStates[S], share: Batch, repeats: Repeats) -> Applied:
         result = Applied()
-        rows: dict[type[Row], list[Row]] = defaultdict(list)
-        origins: dict[type[Row], list[int]] = defaultdict(list)
+        rows: list[Row] = []
+        origins: list[int] = []
         decode, model = self._decoders[share.stream].again, self._model
         records, times = share["record"].tolist(), share["time"].tolist()
         # Key by key, so that each state is unpacked once.
         for index in share["key"].argsort(kind="stable").tolist():
             if repeats.mask[index]:
                 continue
-            event, time = decode(records[index]), times[index]
+            event, time = decode(records[index]), None if times[index] == ABSENT else times[index]
             try:
-                verdict = model.apply(
-                    state[model.key(event)], event, None if time == ABSENT else time
-                )
+                verdict = model.apply(state[model.key(event)], event, time)
             except InvalidEvent as refusal:
                 result.refused[index] = str(refusal)
                 repeats.release(index)
                 continue
             if isinstance(verdict, list):
                 result.applied += 1
-                for row in verdict:
-                    rows[type(row)].append(row)
-                    origins[type(row)].append(index)
+                rows += verdict
+                origins += [index] * len(verdict)
             elif isinstance(verdict, Ignored):
                 result.ignored[verdict.reason] += 1
             else:
                 result.duplicates += 1
-        for kind, of_kind in rows.items():
-            layout = self._layouts[kind]
-            made = arrow_rows(layout.ledger, of_kind)
-            result.rows.append(NewRows(layout, np.array(origins[kind]), {}, made))
+        if rows:
+            made = arrow_rows(model.ledger, rows)
+            result.rows = NewRows(Layout(model.ledger), np.array(origins), {}, made)
         return result
 
     def restore(self, snapshot: Packed | None) -> KeyStates[S]:

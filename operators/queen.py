@@ -8,7 +8,7 @@ overturns is taken back with a copy whose sign is -1.
 import re
 from bisect import bisect_right, insort
 from functools import lru_cache
-from typing import ClassVar, cast
+from typing import cast
 
 import msgspec
 from msgspec import Struct
@@ -16,7 +16,7 @@ from msgspec import Struct
 from beliefwax.operators.per_event import Duplicate, EventModel, Ignored, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.ledgers import Ledger, Row
+from beliefwax.schemas.ledgers import Row
 from beliefwax.schemas.queen import (
     QUEEN_LINES,
     Answer,
@@ -68,7 +68,7 @@ class Session(Struct, array_like=True, gc=False):
 class Queen(EventModel[SessionEvent, Session]):
     name = "queen"
     state_type = Session
-    ledgers: ClassVar[dict[type[Row], Ledger]] = {QueenLine: QUEEN_LINES}
+    ledger = QUEEN_LINES
 
     def __init__(self, rules: QueenRules) -> None:
         self._escalations = {kind.lower(): text for kind, text in rules.escalations.items()}

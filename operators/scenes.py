@@ -6,7 +6,7 @@ own counts are settled against them only at the door. Those go into one row, as 
 since a row for each container would let a backlog from one large room fill the memory.
 """
 
-from typing import ClassVar, cast
+from typing import cast
 
 from msgspec import Struct
 
@@ -14,7 +14,7 @@ from beliefwax.operators.per_event import EventModel, Ignored, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.fields import greatest, json_text
-from beliefwax.schemas.ledgers import Ledger, Row
+from beliefwax.schemas.ledgers import Row
 from beliefwax.schemas.scenes import (
     MAX_CONTAINERS,
     MAX_PEOPLE,
@@ -60,26 +60,29 @@ class Container(Struct, array_like=True, gc=False):
         self.regained += 1
         self.corrected += self.beliefs.pop(seat).item != self.item
 
-    def witnessed(self, seat: int) -> Counts:
-        """The totals less the account: for somebody inside, the transitions that count."""
+    def turn(self, seat: int) -> None:
+        """At the door, an account of what was missed becomes one of what was witnessed, or back."""
         lost, regained, falsified, corrected = self.accounts.get(seat, _NONE)
-        return (
-            self.lost - lost,
+        self.accounts[seat] = (
+            lost,
             self.regained - regained,
             self.falsified - falsified,
             self.corrected - corrected,
         )
 
-    def turn(self, seat: int) -> None:
-        """At the door, an account of what was missed becomes one of what was witnessed, or back."""
-        missed_losses = self.accounts.get(seat, _NONE)[0]
-        self.accounts[seat] = (missed_losses, *self.witnessed(seat)[1:])
-
-    def totals(self) -> Counts:
-        return self.lost, self.regained, self.falsified, self.corrected
-
     def tally(self, seat: int) -> tuple[int, ...]:
-        counts = self.totals() + self.witnessed(seat)
+        """The totals; then, less the account, those that count for somebody who is inside."""
+        lost, regained, falsified, corrected = self.accounts.get(seat, _NONE)
+        counts = (
+            self.lost,
+            self.regained,
+            self.falsified,
+            self.corrected,
+            self.lost - lost,
+            self.regained - regained,
+            self.falsified - falsified,
+            self.corrected - corrected,
+        )
         belief = self.beliefs.get(seat)
         return counts if belief is None else (*counts, belief.seen_step, belief.left_step)
 
@@ -107,7 +110,7 @@ class Room(Struct, array_like=True, gc=False):
 class Scenes(EventModel[Scene, Room]):
     name = "scenes"
     state_type = Room
-    ledgers: ClassVar[dict[type[Row], Ledger]] = {SceneUpdate: SCENE_UPDATES}
+    ledger = SCENE_UPDATES
 
     def __init__(self, rules: SceneRules) -> None:
         self._open = rules.containers == "open"
@@ -147,7 +150,7 @@ class Scenes(EventModel[Scene, Room]):
             if self._open and seat in container.beliefs:
                 container.show(seat)
             tallies.append(container.tally(seat))
-        return [SceneUpdate(*heading, tallies=json_text(tallies))]
+        return [_at_the_door(heading, None, tallies)]
 
     def _leave(self, room: Room, event: Scene, time: Instant | None) -> Verdict:
         seat = room.seats[cast(str, event.actor)]
@@ -160,38 +163,44 @@ class Scenes(EventModel[Scene, Room]):
                 container.lost += 1
             tallies.append(container.tally(seat))
             container.turn(seat)
-        return [SceneUpdate(*heading, json_text(room.entered), tallies=json_text(tallies))]
+        return [_at_the_door(heading, json_text(room.entered), tallies)]
+
+
+def _at_the_door(heading: Heading, entered: str | None, tallies: list[tuple[int, ...]]) -> Row:
+    return SceneUpdate(*heading, entered, None, None, None, json_text(tallies))
 
 
 def _handle(room: Room, event: Scene, time: Instant | None) -> Verdict:
     """A put, a remove or a move."""
-    target = cast(str, event.to if event.type == "move" else event.container)
+    origin, target = None, event.container
     item = None if event.type == "remove" else event.item
-    changes = {target: item}
     if event.type == "move":
-        origin = cast(str, event.from_)
-        if _content(room, origin) != item:
-            raise InvalidEvent(f"item: `{item}` is not in `{origin}`, so it cannot be moved")
-        changes = {origin: None, target: item}
-    if len(changes) == 1 and _content(room, target) == item:
+        if _content(room, event.from_) != item:
+            raise InvalidEvent(f"item: `{item}` is not in `{event.from_}`, so it cannot be moved")
+        origin, target = None if event.from_ == event.to else event.from_, event.to
+    if origin is None and _content(room, target) == item:
         return _NO_CHANGE
+    assert target is not None  # `Scene.check` has seen to that
     if target not in room.containers:
         if len(room.containers) == MAX_CONTAINERS:
             raise InvalidEvent(f"the room has its limit of {MAX_CONTAINERS} containers")
         room.containers[target] = Container(len(room.containers))
     heading = room.advance(event, time)
-    return [_change(room, heading, name, content) for name, content in changes.items()]
+    rows = [] if origin is None else [_change(room, heading, origin, None)]
+    rows.append(_change(room, heading, target, item))
+    return rows
 
 
 def _change(room: Room, heading: Heading, name: str, item: str | None) -> Row:
     container = room.containers[name]
-    for seat, held in list(container.beliefs.items()):
+    for seat, held in container.beliefs.copy().items():
         if room.entered[seat]:
             container.show(seat)
         elif held.item == container.item != item:
             container.falsified += 1
     container.item, container.changed_step = item, room.step
-    return SceneUpdate(*heading, None, name, container.slot, item, json_text([container.totals()]))
+    totals = (container.lost, container.regained, container.falsified, container.corrected)
+    return SceneUpdate(*heading, None, name, container.slot, item, json_text((totals,)))
 
 
 def _close(room: Room, event: Scene, time: Instant | None) -> Verdict:
@@ -202,5 +211,5 @@ def _close(room: Room, event: Scene, time: Instant | None) -> Verdict:
     return [row]
 
 
-def _content(room: Room, name: str) -> str | None:
+def _content(room: Room, name: str | None) -> str | None:
     return room.containers[name].item if name in room.containers else None

@@ -100,8 +100,8 @@ class Shard(StatefulBatchLogic[Share, Stamped | Rows | Tally, Snapshot], Generic
             yield dead_letters(
                 share.stream, applied.refused, share["record"].tolist(), positions, tally
             )
-        for rows in applied.rows:
-            yield self._stamp(share, rows)
+        if applied.rows is not None:
+            yield self._stamp(share, applied.rows)
 
     def _stamp(self, share: Batch, rows: NewRows) -> Stamped:
         first, self._rows_written = self._rows_written, self._rows_written + len(rows.origins)

@@ -4,7 +4,7 @@ Health, staleness and trends are computed when reading, so no history is kept he
 """
 
 from collections.abc import Iterable
-from typing import ClassVar, cast
+from typing import cast
 
 from msgspec import Struct
 
@@ -12,7 +12,6 @@ from beliefwax.operators.per_event import EventModel, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.fields import json_text
-from beliefwax.schemas.ledgers import Ledger, Row
 from beliefwax.schemas.vitals import (
     DOMAINS,
     MAX_DEPENDENCIES,
@@ -36,7 +35,7 @@ class Agent(Struct, array_like=True, gc=False):
 class Vitals(EventModel[Vital, Agent]):
     name = "vitals"
     state_type = Agent
-    ledgers: ClassVar[dict[type[Row], Ledger]] = {VitalUpdate: VITAL_UPDATES}
+    ledger = VITAL_UPDATES
 
     def __init__(self, rules: VitalRules, domains: Iterable[str]) -> None:
         self._rules = rules

@@ -12,6 +12,8 @@ from beliefwax.schemas.events import Event, Instant
 Name = Annotated[str, Meta(min_length=1, max_length=512)]
 """Bounded, since one event may copy a name into many rows."""
 
+_encode = msgspec.json.Encoder().encode
+
 
 def require(event: Event, kind: str, fields: Iterable[str]) -> None:
     """Refuse an event that lacks a field which its `type` needs."""
@@ -27,4 +29,4 @@ def greatest(seen: Instant | None, time: Instant | None) -> Instant | None:
 
 def json_text(value: object) -> str:
     """How a ledger holds a value that has no column type."""
-    return msgspec.json.encode(value).decode()
+    return _encode(value).decode()

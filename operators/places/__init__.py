@@ -43,7 +43,7 @@ class Places:
         places = places * is_first
         result.applied = int(np.count_nonzero(places))
         if result.applied:
-            result.rows.append(self._update(state, share, places))
+            result.rows = self._update(state, share, places)
         return result
 
     def _update(self, state: Beliefs, share: Batch, places: NDArray[np.int8]) -> NewRows:
