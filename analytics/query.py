@@ -158,4 +158,7 @@ def _moment(name: str, value: date | str | None, of_day: time) -> datetime | Non
     if value is None:
         return None
     moment = value if isinstance(value, datetime) else datetime.combine(value, of_day)
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise BeliefwaxError(f"{_flag(name)}: {moment} is outside the years 1 to 9999") from None

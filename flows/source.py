@@ -35,6 +35,26 @@ class Turns:
     busy: set[object] = field(default_factory=set)
 
 
+class Pace:
+    """The share of a full turn to take, so that a backlog's turns last about `seconds` at most.
+
+    Some events cost a hundred times the usual, in time and in rows held in memory, and that shows
+    only after their turn. So turns start small, and grow while they stay quick.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._share = 1 / 8
+        self._began = -math.inf
+
+    def next(self, now: float, *, is_behind: bool) -> float:
+        if is_behind and math.isfinite(lasted := now - self._began):
+            self._share *= self._seconds / max(lasted, self._seconds / 2)
+            self._share = min(max(self._share, 1 / 64), 1)
+        self._began = now
+        return self._share
+
+
 class SourcePartition(StatefulSourcePartition[Item, Any]):
     """With no reader, it only carries its state through the run."""
 
@@ -45,6 +65,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         # After a crash, Bytewax keeps the snapshots of the epoch that it did not commit, and would
         # later load any that the replay failed to overwrite. So the first epoch touches all state.
         self._signals: list[Item] = [Signal.TOUCH]
+        self._pace = Pace(5 * turns.beat)
         self._poll_at = 0.0
         self._awake: float | None = None
         if reader is not None:
@@ -74,7 +95,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
 
     def _take_turn(self, reader: Reader) -> list[Item]:
         models, sharers = self._turns.models, len(self._turns.busy | {self})
-        turn_left = 1 / sharers
+        turn_left = self._pace.next(time.monotonic(), is_behind=reader.behind) / sharers
         deadline = time.monotonic() + 2 * self._turns.beat / sharers
         tally = Tally()
         items: list[Item] = []

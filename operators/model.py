@@ -65,7 +65,7 @@ class Model(Protocol[State]):
     name: str
     """Names the model's step in recovery state, so it never changes."""
     batch_size: int
-    """How many records of a backlog are best prepared before the shards take their shares."""
+    """The most records of a backlog to prepare before the shards take their shares."""
 
     def prepare(self, records: Records) -> Prepared:
         """Do all that needs no state. Called once per poll, before the split into shards."""

@@ -16,7 +16,7 @@ ABSENT = np.iinfo(np.int64).min
 """Null in a NumPy column of times or ticks. It is below every real value."""
 
 
-class Growing:
+class ColumnBuilder:
     """A column that takes lists of numbers. By way of `struct`, that is thrice NumPy's speed."""
 
     def __init__(self, code: Literal["q", "d"] = "q") -> None:

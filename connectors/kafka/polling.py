@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, Message
 
-from beliefwax.schemas.arrays import Growing
+from beliefwax.schemas.arrays import ColumnBuilder
 
 _SIP = 256  # messages at a time: few enough to be made, read and freed within the cache
 _LONGEST_POLL = 0.1  # seconds, which bounds its memory when records are large
@@ -20,9 +20,9 @@ class Messages:
 
     values: list[Any] = field(default_factory=list)
     """None for a tombstone."""
-    partitions: Growing = field(default_factory=Growing)
-    offsets: Growing = field(default_factory=Growing)
-    times: Growing = field(default_factory=Growing)
+    partitions: ColumnBuilder = field(default_factory=ColumnBuilder)
+    offsets: ColumnBuilder = field(default_factory=ColumnBuilder)
+    times: ColumnBuilder = field(default_factory=ColumnBuilder)
 
 
 @dataclass

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from beliefwax.operators.batch import Arrays
 from beliefwax.operators.hashing import hash_texts
-from beliefwax.schemas.arrays import ABSENT, Growing, Integers
+from beliefwax.schemas.arrays import ABSENT, ColumnBuilder, Integers
 from beliefwax.schemas.decoding import Decoder
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS
 from beliefwax.schemas.messages import Records
@@ -64,9 +64,12 @@ class _Columns:
         self._agents = _numbering()
         self._settings = _numbering()
         self._details = details
-        self._columns: dict[str, Growing] = {
-            **{name: Growing() for name in ("agent", "setting", "tick")},
-            **{name: Growing("d") for name in ("own_time", "worth", "arousal", "threat", *details)},
+        self._columns: dict[str, ColumnBuilder] = {
+            **{name: ColumnBuilder() for name in ("agent", "setting", "tick")},
+            **{
+                name: ColumnBuilder("d")
+                for name in ("own_time", "worth", "arousal", "threat", *details)
+            },
         }
 
     def extend(self, episodes: list[Episode]) -> None:
