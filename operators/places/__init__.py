@@ -21,7 +21,7 @@ _AT_PLACES = np.array([[False, False], [True, False], [True, True]])
 
 class Places:
     name = "places"
-    batch_size = 192_000
+    batch_size = 160_000
 
     def __init__(self, rules: PlaceRules) -> None:
         self._rules = rules
