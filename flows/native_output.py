@@ -1,5 +1,6 @@
 """Keeps what Bytewax's Rust prints, panics and retries, off the user's terminal."""
 
+import faulthandler
 import os
 import re
 import sys
@@ -18,6 +19,7 @@ class NativeOutput:
             spared = os.fdopen(os.dup(descriptor), "w", 1, stream.encoding, "backslashreplace")
             setattr(sys, name, spared)
             os.dup2(self._file.fileno(), descriptor)
+        faulthandler.enable(all_threads=False)  # or a crash in native code would say nothing
 
     def first_panic(self) -> str | None:
         text = os.pread(self._file.fileno(), 1 << 20, 0).decode(errors="replace")

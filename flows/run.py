@@ -2,7 +2,6 @@
 
 import logging
 import time
-from concurrent.futures import wait
 from dataclasses import replace
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -11,7 +10,8 @@ import msgspec
 from beliefwax.connectors import locks
 from beliefwax.connectors.durable import replacing
 from beliefwax.connectors.inbox import Pump
-from beliefwax.connectors.kafka.admin import Admin, Unreachable
+from beliefwax.connectors.kafka.admin import Unreachable
+from beliefwax.connectors.kafka.group import Group
 from beliefwax.flows import stopping
 from beliefwax.flows.alerts import Alerts
 from beliefwax.flows.chores import Chore, beside_the_flow
@@ -142,9 +142,9 @@ class _Run:
         if subscription is not None and self._gauges.broker_reachable:
             topics = subscription.topics()
             offsets = {at: n for at, n in committed.kafka().offsets.items() if at[0] in topics}
-            if offsets:
-                admin = Admin(subscription.kafka)
-                wait([admin.commit(subscription.group, offsets)], timeout=6)
+            group = Group(subscription)
+            group.show(offsets)
+            group.close()
 
     def _follow(self) -> int:
         plan = self._await_plan()

@@ -1,13 +1,11 @@
 """Questions to the cluster about topics and offsets. Every call has a timeout."""
 
-import logging
 import time
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -19,8 +17,6 @@ from confluent_kafka.cimpl import NewTopic
 
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.schemas.errors import BeliefwaxError
-
-log = logging.getLogger(__name__)
 
 TIMEOUT = 5.0
 
@@ -55,7 +51,6 @@ class Admin:
         self.errors = 0
         self._settings = settings
         self._cause: KafkaError | None = None
-        self._commit_warned = False
         self._client = settings.client(AdminClient, {"error_cb": self._on_error})
 
     def describe(self, names: Collection[str], timeout: float = TIMEOUT) -> Listing:
@@ -98,22 +93,6 @@ class Admin:
         deadline = time.monotonic() + TIMEOUT
         while self.describe(missing).absent and time.monotonic() < deadline:
             time.sleep(0.05)
-
-    def commit(self, group: str, offsets: Offsets) -> Future[Any]:
-        """Show offsets to lag tools. Nothing reads them back, so a failure is only a warning."""
-        partitions = [TopicPartition(*where, offset) for where, offset in offsets.items()]
-        request = [ConsumerGroupTopicPartitions(group, partitions)]
-        future = self._client.alter_consumer_group_offsets(request, request_timeout=TIMEOUT)[group]
-        future.add_done_callback(lambda done: self._report_commit(group, done))
-        return future
-
-    def _report_commit(self, group: str, done: Future[Any]) -> None:
-        failure = done.exception() or next(
-            (each.error for each in done.result().topic_partitions if each.error), None
-        )
-        if failure and not self._commit_warned:
-            log.warning("Lag tools will not see the group %s move: %s", group, failure)
-        self._commit_warned = bool(failure)
 
     def _offsets(self, topics: Mapping[str, Topic], which: OffsetSpec) -> Offsets:
         wanted = {

@@ -60,7 +60,6 @@ class KafkaReader:
         self._probes_seen = 0
         self._reported: dict[tuple[str, int], tuple[int, int]] = {}
         self._snapshotted: Offsets = dict(self._at.offsets)
-        self._in_group: Offsets = {}
         registry = watch.subscription.registry
         self._registry = Registry(registry) if registry else None
         self._held: Poll | None = None
@@ -111,11 +110,7 @@ class KafkaReader:
 
     def committed(self) -> None:
         offsets = {w: offset for w, offset in self._snapshotted.items() if w in self._assigned}
-        if offsets != self._in_group and self._watch.reachable:
-            self._in_group = offsets
-            self._watch.admin.commit(self._subscription.group, offsets).add_done_callback(
-                lambda done: self._in_group.clear() if done.exception() else None
-            )
+        self._watch.group.show(offsets)
 
     def close(self) -> None:
         if self._consumer is not None:

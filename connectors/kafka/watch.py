@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 
 from beliefwax.connectors.kafka.admin import Admin, Offsets, Topic, Unreachable
+from beliefwax.connectors.kafka.group import Group
 from beliefwax.connectors.kafka.positions import Subscription
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class TopicWatch:
     def __init__(self, subscription: Subscription) -> None:
         self.subscription = subscription
         self.admin = Admin(subscription.kafka)
+        self.group = Group(subscription)
         self.topics: dict[str, Topic] = {}
         self.ends: Offsets = {}
         self.gone: dict[str, str] = {}
@@ -38,6 +40,7 @@ class TopicWatch:
 
     def close(self) -> None:
         self._closed.set()
+        self.group.close()
 
     def _watch(self) -> None:
         while True:

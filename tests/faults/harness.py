@@ -77,7 +77,7 @@ class Flow:
         """Wait for a condition, and fail at once if the run ends first."""
 
         def checked():
-            assert self.process.poll() is None, self.log
+            assert self.process.poll() is None, f"{self.log}exit status {self.process.returncode}"
             return condition()
 
         return wait_for(checked)

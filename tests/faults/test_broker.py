@@ -1,6 +1,11 @@
 """A broker that is down, frozen, or unwilling."""
 
-from deploy.local.broker import create_topic, free_ports
+from contextlib import closing
+
+from beliefwax.connectors.kafka.group import Group
+from beliefwax.connectors.kafka.positions import Subscription
+from beliefwax.connectors.kafka.settings import KafkaSettings
+from deploy.local.broker import create_topic, free_ports, group_lag, total_offsets
 from tests.faults.harness import (
     QUICK,
     Flow,
@@ -11,7 +16,7 @@ from tests.faults.harness import (
     read_count,
     refused,
 )
-from tests.support import beliefwax
+from tests.support import beliefwax, wait_for
 
 PASSWORD = "correct-horse-7"
 
@@ -41,6 +46,23 @@ def test_killed_restarted_and_frozen_mid_stream(own_broker, tmp_path):
         assert flow.stop().count("Kafka is answering again") == 2
     broker.thaw()
     assert_undisturbed(store, "--kafka", broker.address, "--until-caught-up")
+
+
+def test_a_commit_that_times_out_in_an_outage_is_made_after_it(own_broker, caplog):
+    broker, where = own_broker(), ("episodes", 0)
+    create_topic(broker.address, "episodes")
+    produce(broker.address, "episodes", episodes(0, 10))
+    with closing(Group(Subscription(KafkaSettings(broker.address), group="lag"))) as group:
+        group.show({where: 3})
+        wait_for(lambda: group_lag(broker.address, "lag") == {where: 7})
+        caplog.clear()
+        broker.kill()
+        group.show({where: 8})
+        wait_for(lambda: "Lag tools will not see the group lag move" in caplog.text)
+        broker.start()
+        total_offsets(broker.address, ["episodes"])
+        wait_for(lambda: group_lag(broker.address, "lag") == {where: 2})
+    assert len(caplog.records) == 1
 
 
 def test_sasl_with_tls_and_acls(own_broker, tmp_path):

@@ -96,6 +96,14 @@ def test_ctrl_c_checkpoints_and_publishes(store, log, processes):
     assert read_count(store) == 501
 
 
+def test_a_crash_in_native_code_is_not_silent(store, log):
+    no_core_file = ("sh", "-c", 'ulimit -c 0; exec "$@"', "-")
+    with Flow(log, "--follow", "--store", store, *QUICK, prefix=no_core_file) as flow:
+        flow.until(lambda: read_count(store) == 501)
+        flow.signal(signal.SIGABRT)
+        assert "Aborted" in flow.ends(-signal.SIGABRT)
+
+
 def workers_of(flow):
     pid = flow.process.pid
     return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
