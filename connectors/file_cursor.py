@@ -49,6 +49,7 @@ class Cursor:
         self._stamp: Stamp | None = stamp_of(place.path)
         self.bytes_left = self._stamp[0]
         self._file = FileRecords(place, follow=follow)
+        self._rest: Chunk | None = None
         self._to_check = saved
         self._records = 0
         self._digest = xxh3_64()
@@ -58,14 +59,10 @@ class Cursor:
     def is_checking(self) -> bool:
         return self._to_check is not None
 
-    def next_chunk(self) -> Chunk | None:
-        chunk = self._file.next_chunk()
-        if chunk is None and self._to_check and self._file.may_grow:
-            # A run that did not follow may have read a last row that has no line break.
-            self._file.may_grow = False
-            chunk = self._file.next_chunk()
-        if self._to_check is not None:
-            chunk = self._skip(self._to_check, chunk)
+    def next_chunk(self, at_most: int) -> Chunk | None:
+        chunk, self._rest = self._rest or self._read(), None
+        if chunk is not None and len(chunk.values) > at_most:
+            chunk, self._rest = chunk.first(at_most, self.bytes_left), chunk.after(at_most)
         if chunk is None:
             self._finished = None if self._file.holds_back else self._stamp
             self.close()
@@ -88,6 +85,14 @@ class Cursor:
 
     def close(self) -> None:
         self._file.content.close()
+
+    def _read(self) -> Chunk | None:
+        chunk = self._file.next_chunk()
+        if chunk is None and self._to_check and self._file.may_grow:
+            # A run that did not follow may have read a last row that has no line break.
+            self._file.may_grow = False
+            chunk = self._file.next_chunk()
+        return chunk if self._to_check is None else self._skip(self._to_check, chunk)
 
     def _pass(self, chunk: Chunk, records: int) -> None:
         if records:

@@ -90,7 +90,7 @@ class FileReader:
             if self._waiting:
                 with suppress(FileNotFoundError):  # a file that is gone is no error
                     self._open = self._cursor(self._waiting.popleft())
-        return [] if self._open is None else self._read(self._open, tally)
+        return [] if self._open is None else self._read(self._open, enough[self._stream], tally)
 
     def snapshot(self) -> FilePositions:
         segment = self._inbox.snapshot()
@@ -118,10 +118,10 @@ class FileReader:
                 return None
         return Cursor(Place(path, self._stream, mention), saved, follow=self._watch is not None)
 
-    def _read(self, cursor: Cursor, tally: Tally) -> list[Records]:
+    def _read(self, cursor: Cursor, at_most: int, tally: Tally) -> list[Records]:
         path = cursor.place.path
         try:
-            chunk = cursor.next_chunk()
+            chunk = cursor.next_chunk(at_most)
         except Incomplete as error:
             if self._watch is None:
                 raise
@@ -157,7 +157,7 @@ def unread_bytes(
             check_readable(path, stream, stamp_of(path))
             with closing(Cursor(Place(path, stream), saved.get(str(path)))) as cursor:
                 while cursor.is_checking:
-                    cursor.next_chunk()
+                    cursor.next_chunk(at_most=1)
         except Incomplete:
             if not follow:
                 raise

@@ -18,7 +18,7 @@ class Reader(Protocol):
     def poll(self, tally: Tally, enough: Mapping[str, int]) -> list[Records]:
         """The next records, if any, without waiting long. Notes in `tally` what it read.
 
-        `enough` says, by stream, how many records it need not go far beyond.
+        `enough` says, by stream, how many records it need not go far beyond: one or more.
         """
 
     def snapshot(self) -> Any:

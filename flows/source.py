@@ -100,7 +100,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         tally = Tally()
         items: list[Item] = []
         while True:
-            enough = {stream: int(turn_left * each.batch_size) for stream, each in models.items()}
+            enough = {name: math.ceil(turn_left * each.batch_size) for name, each in models.items()}
             for records in reader.poll(tally, enough):
                 model = models[records.stream]
                 turn_left -= len(records.values) / model.batch_size

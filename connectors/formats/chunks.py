@@ -36,6 +36,10 @@ class Chunk(NamedTuple):
     ) -> "Chunk":
         return cls(values, np.asarray(lines, np.int64), refused or {}, 0)
 
+    def first(self, records: int, bytes_left: int) -> "Chunk":
+        refused = {at: why for at, why in self.refused.items() if at < records}
+        return Chunk(self.values[:records], self.lines[:records], refused, bytes_left)
+
     def after(self, records: int) -> "Chunk":
         refused = {at - records: why for at, why in self.refused.items() if at >= records}
         return Chunk(self.values[records:], self.lines[records:], refused, self.bytes_left)

@@ -23,9 +23,9 @@ def look_at_once(monkeypatch):
 
 
 def drain(reader):
-    polls = reader.poll(Tally(), {})
+    polls = reader.poll(Tally(), {"episodes": 2})
     while reader.behind:
-        polls += reader.poll(Tally(), {})
+        polls += reader.poll(Tally(), {"episodes": 2})
     return [json.loads(value) for records in polls for value in records.values]
 
 
@@ -64,6 +64,29 @@ def test_a_row_that_its_writer_left_unfinished_waits(tmp_path, caplog, cut):
     assert "unfinished" in caplog.text
     path.write_bytes(as_file(EVENTS, "csv"))
     assert run(path, saved) == EVENTS[2:]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_poll_stops_at_enough_and_a_later_run_gives_the_rest(tmp_path, form):
+    (path := tmp_path / f"episodes.{form}").write_bytes(as_file(EVENTS, form))
+    reader = FileReader("episodes", [path], None, tmp_path / "inbox")
+    while not (polls := reader.poll(Tally(), {"episodes": 1})):
+        pass
+    reader.close()
+    assert [json.loads(value) for value in polls[0].values] == EVENTS[:1]
+    assert run(path, reader.snapshot()) == EVENTS[1:]
+
+
+def test_a_refused_row_keeps_its_line_in_whichever_poll_it_falls(tmp_path):
+    header, *rows = as_file([episode(n) for n in range(4)], "csv").splitlines()
+    rows[1] += b",one cell too many"
+    rows[2] += b",and,two"
+    path = write_lines(tmp_path / "episodes.csv", [header, *rows])
+    reader, refused = FileReader("episodes", [path], None, tmp_path / "inbox"), []
+    while reader.behind:
+        for records in reader.poll(Tally(), {"episodes": 2}):
+            refused += [records.offsets[at] for at in records.refused]
+    assert refused == [3, 4]
 
 
 @pytest.mark.parametrize("form", FORMATS)
