@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers, Reduction
-from beliefwax.analytics.wording import counted
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.wording import counted
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from beliefwax.cli.options import (
     kafka_settings,
 )
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
+from beliefwax.schemas.wording import counted
 
 if TYPE_CHECKING:
     from beliefwax.connectors.kafka.framing import Registry
@@ -39,7 +40,6 @@ def export_dead_letters(
     Example: beliefwax export-dead-letters mend && $EDITOR mend/* && beliefwax run mend
     """
     from beliefwax.analytics import Store
-    from beliefwax.analytics.wording import counted
     from beliefwax.connectors.durable import replacing
     from beliefwax.connectors.kafka.framing import Registry, registry_settings
     from beliefwax.schemas.decoding import OVERSIZED

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bars
 
+from beliefwax.schemas.wording import counted
+
 log = logging.getLogger(__name__)
 
 _DRAW_EVERY = 0.25
@@ -53,7 +55,7 @@ class Progress:
         self._recent.append((now, records))
         then, earlier = self._recent[0]
         rate = max(0, records - earlier) / (now - then)
-        text = f"{self._verb} {records:,} {'record' if records == 1 else 'records'}, {rate:,.0f}/s"
+        text = f"{self._verb} {counted(records, 'record')}, {rate:,.0f}/s"
         text += "" if lag is None else f", lag {lag:,}"
         if self._bars is not None:
             self._bars.start()

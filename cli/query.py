@@ -15,6 +15,7 @@ from beliefwax.cli.options import (
     RulesOption,
     StoreOption,
 )
+from beliefwax.schemas.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,6 @@ def query(
 
     from beliefwax.analytics import Store
     from beliefwax.analytics.catalog import JSON_COLUMNS, RESULTS
-    from beliefwax.analytics.wording import counted
     from beliefwax.cli.output import say, write
 
     if name is None:

@@ -9,6 +9,7 @@ from beliefwax.flows.gauges import Gauges
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,6 @@ def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
 def _summarise(settings: RunSettings, first_run: int, seconds: float) -> None:
     from beliefwax.analytics import quality
     from beliefwax.analytics.store import Store, open_ledgers
-    from beliefwax.analytics.wording import counted
 
     store = settings.folder.path
     with open_ledgers(Store(store)) as ledgers:

@@ -19,6 +19,7 @@ from beliefwax.cli.options import (
 )
 from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.wording import counted
 
 if TYPE_CHECKING:
     from beliefwax.producer.files import Step
@@ -83,7 +84,7 @@ class _Summary:
 
     def conclude(self, address: str, topic_prefix: str) -> None:
         sent, bad = self._sent.total(), self._bad.total()
-        log.info("Sent %s records to %s", f"{sent:,}", address)
+        log.info("Sent %s to %s", counted(sent, "record"), address)
         for stream, records in self._sent.items():
             of_them = f", {self._bad[stream]:,} of them bad" if self._bad[stream] else ""
             log.info("  %s%s: %s%s", topic_prefix, stream, f"{records:,}", of_them)

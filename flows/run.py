@@ -70,9 +70,9 @@ class _Run:
     def _lead(self) -> int:
         settings = self._settings
         checked = check_call(settings)
+        publisher = self._publisher()  # it may refuse, so it comes before any change
         _held.append(locks.acquire(self._folder, "leader", _LOCK_PATIENCE))
         locks.wait_for_workers(self._folder, _LOCK_PATIENCE)
-        publisher = self._publisher()  # it may refuse, so it comes before any change
         plan = _prepare(settings, checked)
         chores = self._chores(plan, publisher)
         if topics := sorted({topic for topic, _ in plan.ends()}):

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from beliefwax.analytics.wording import score, shortened
+from beliefwax.schemas.wording import score, shortened
 
 Figure = dict[str, Any]
 

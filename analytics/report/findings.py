@@ -8,7 +8,7 @@ import polars as pl
 
 from beliefwax.analytics.queen import wilson
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.analytics.wording import counted, duration, score
+from beliefwax.schemas.wording import counted, duration, score
 
 _MOST_OF_A_KIND = 3
 _FALSE_ALARMS = 0.01

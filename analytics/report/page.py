@@ -9,7 +9,7 @@ from plotly.offline import get_plotlyjs
 from beliefwax.analytics.report.findings import findings
 from beliefwax.analytics.report.sections import sections
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.analytics.wording import counted
+from beliefwax.schemas.wording import counted
 
 _TEMPLATES = Environment(
     loader=PackageLoader("beliefwax.analytics.report", "."),

@@ -8,7 +8,7 @@ import polars as pl
 
 from beliefwax.analytics.report import charts
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.analytics.wording import counted, shortened
+from beliefwax.schemas.wording import counted, shortened
 
 _ROWS_SHOWN = 8
 _GROUPS_SHOWN = 12

@@ -71,8 +71,8 @@ class Impacts:
         decay = (pace * self.kept.shape[1]).astype(np.int32) + steps
 
         first, second, places = _places(episodes, per_episode("target_is_place", bool))
-        why_ignored = self._why_ignored(table["why_ignored"], kind, weight, places)
-        places *= why_ignored.is_null().to_numpy(zero_copy_only=False)
+        counted, why_ignored = self._judge(table["why_ignored"], kind, weight, places)
+        places *= counted
 
         agent = hash_texts(episodes.agents)[numbers["agent"]]
         place_hashes = hash_texts(place or "" for place in episodes.places)
@@ -107,16 +107,16 @@ class Impacts:
             labels[f"{dimension}_steps"] = pa.array(counts)
         return arrays, labels
 
-    def _why_ignored(
+    def _judge(
         self, by_kind: Sequence[str | None], kind: Indices, weight: Floats, places: NDArray[np.int8]
-    ) -> pa.Array:
-        """Null for each episode that counts."""
+    ) -> tuple[NDArray[np.bool_], pa.Array]:
+        """Which episodes count, and why each of the others is ignored."""
         reasons = [*by_kind, "it names no place", f"it weighs under {self._rules.min_weight}"]
         has_rule = np.array([why is None for why in by_kind])[kind]
         is_light = weight < self._rules.min_weight
         index = np.where(has_rule, len(by_kind) + (places > 0), kind)
         counts = has_rule & (places > 0) & ~is_light
-        return pa.array(reasons, pa.string()).take(pa.array(index, mask=counts))
+        return counts, pa.array(reasons, pa.string()).take(pa.array(index, mask=counts))
 
     def _steps(
         self, meanings: list[Meaning], numbers: Arrays, strength: Floats, alpha: Floats

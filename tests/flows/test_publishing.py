@@ -25,6 +25,7 @@ def test_only_changed_beliefs_are_sent_and_versions_outlast_a_fresh_start(broker
     create_topic(broker.address, f"{prefix}episodes")
     produce(broker.address, f"{prefix}episodes", episodes(0, 300))
     assert "add --create-topics" in refused(store, *flags)
+    assert not store.exists()
 
     beliefwax("run", *flags, "--store", store, "--create-topics")
     admin = AdminClient({"bootstrap.servers": broker.address})
