@@ -134,7 +134,9 @@ class _Source(FixedPartitionedSource[Item, Any]):
         self._worker = worker
         beat = min(0.4, worker.settings.checkpoint_every / 4)
         by_stream = {stream: models[model] for stream, model in MODEL_OF.items()}
-        self._turns = Turns(by_stream, lambda: worker.stopping, beat)
+        # In a cluster a turn is held twice: as it was read, and packed for the other processes.
+        largest = 0.5 if len(worker.plan.addresses) > 1 else 1
+        self._turns = Turns(by_stream, lambda: worker.stopping, beat, largest)
         self._followed = FileWatch(worker.settings.files) if worker.settings.follow else None
 
     def list_parts(self) -> list[str]:

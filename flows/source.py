@@ -32,6 +32,8 @@ class Turns:
     """By stream."""
     stopping: Callable[[], bool]
     beat: float
+    largest: float = 1
+    """The share of a full turn that is never exceeded."""
     busy: set[object] = field(default_factory=set)
 
 
@@ -42,15 +44,16 @@ class Pace:
     only after their turn. So turns start small, and grow while they stay quick.
     """
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, largest: float = 1) -> None:
         self._seconds = seconds
+        self._largest = largest
         self._share = 1 / 8
         self._began = -math.inf
 
     def next(self, now: float, *, is_behind: bool) -> float:
         if is_behind and math.isfinite(lasted := now - self._began):
             self._share *= self._seconds / max(lasted, self._seconds / 2)
-            self._share = min(max(self._share, 1 / 64), 1)
+            self._share = min(max(self._share, 1 / 64), self._largest)
         self._began = now
         return self._share
 
@@ -65,7 +68,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         # After a crash, Bytewax keeps the snapshots of the epoch that it did not commit, and would
         # later load any that the replay failed to overwrite. So the first epoch touches all state.
         self._signals: list[Item] = [Signal.TOUCH]
-        self._pace = Pace(5 * turns.beat)
+        self._pace = Pace(5 * turns.beat, turns.largest)
         self._poll_at = 0.0
         self._awake: float | None = None
         if reader is not None:

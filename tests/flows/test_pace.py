@@ -11,6 +11,7 @@ def shares(pace, seconds_for_a_full_turn, turns=6):
 
 def test_quick_turns_double_up_to_the_full_size():
     assert shares(Pace(2), 1) == [1 / 8, 1 / 4, 1 / 2, 1, 1, 1]
+    assert shares(Pace(2, largest=1 / 2), 1) == [1 / 8, 1 / 4, *[1 / 2] * 4]
 
 
 def test_slow_turns_shrink_to_the_time_allowed():
