@@ -1,7 +1,7 @@
 """Durable offsets, shown to lag tools. Nothing reads them back, so a failure is only a warning.
 
 A consumer commits them. The admin client's `alter_consumer_group_offsets` aborts the process if
-a broker comes back after the request has timed out (librdkafka 2.16, its issue 4605).
+a broker comes back after the request has timed out (seen in librdkafka 2.16).
 """
 
 import logging
