@@ -5,9 +5,8 @@ import os
 import signal
 import subprocess
 import tempfile
-import urllib.error
-import urllib.request
 from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 import polars as pl
@@ -24,7 +23,6 @@ from tests.support import COMMAND, beliefwax, encode, episode, wait_for
 
 QUICK = ("--checkpoint-every", "0.2")
 TAGS = ["queue_served", "queue_denied", "queue_canceled", "queue_fight"]
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Flow:
@@ -84,11 +82,11 @@ class Flow:
 
     def get(self, path):
         try:
-            with _DIRECT.open(f"http://127.0.0.1:{self.port}{path}", timeout=10) as response:
+            with closing(HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
+                connection.request("GET", path)
+                response = connection.getresponse()
                 return response.status, response.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
-        except OSError:
+        except (OSError, HTTPException):  # a run may die in the middle of its answer
             return None, ""
 
     def answers(self, path, status):
