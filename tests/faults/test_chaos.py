@@ -65,8 +65,9 @@ class Feeder:
 
 def look_on(store, over):
     """Gives how often the rows were seen to grow. They must never repeat or vanish."""
-    seen, growths = set(), 0
-    while not over.wait(0.3):
+    seen, growths, is_last = set(), 0, False
+    while not is_last:
+        is_last = over.wait(0.3)
         rows = Store(store).ledger("belief_updates")
         now = set(rows.drop("tags").hash_rows())
         assert not rows.select("source", "partition", "offset", "place").is_duplicated().any()
@@ -99,7 +100,9 @@ def test_ledgers_survive_any_number_of_kills(broker, prefix, tmp_path):
     kafka = ("--kafka", broker.address, "--topic-prefix", prefix)
     publishing = (*kafka, "--publish", "--create-topics")
     steps, kills, processes = cycle([*STEPS, *[None] * (3 if KILLS < 50 else 10)]), Counter(), 1
-    beliefwax("run", *feeder.files, "--store", store)
+    feeder.deal(1)  # so that every kill has rows to lose
+    beliefwax("run", *feeder.files, *kafka, "--until-caught-up", "--store", store)
+    assert Store(store).ledger("belief_updates").height
 
     over = threading.Event()
     with ThreadPoolExecutor() as pool:
