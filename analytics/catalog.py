@@ -1,8 +1,17 @@
 """Every named result, in one list."""
 
-from beliefwax.analytics import memory, places, quality, queen, scenes, shares, shifts, vitals
-from beliefwax.analytics.ledgers import Ledgers, Reduction
+from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Result
+from beliefwax.analytics.results import (
+    memory,
+    places,
+    quality,
+    queen,
+    scenes,
+    shares,
+    shifts,
+    vitals,
+)
 from beliefwax.schemas.vitals import DOMAINS
 
 _EVERY = (
@@ -26,7 +35,7 @@ JSON_COLUMNS = {
 """Free-form values, which a frame holds as JSON text and JSON Lines can hold as they are."""
 
 
-def reductions(ledgers: Ledgers) -> list[Reduction]:
+def aggregates(ledgers: Ledgers) -> list[Aggregate]:
     """What queries for the present read in place of history."""
     return [
         places.latest_beliefs(ledgers),
@@ -34,6 +43,6 @@ def reductions(ledgers: Ledgers) -> list[Reduction]:
         scenes.SCENES,
         memory.latest_items(ledgers),
         memory.EVIDENCE,
-        *vitals.reductions(ledgers),
+        *vitals.aggregates(ledgers),
         quality.PROGRESS,
     ]

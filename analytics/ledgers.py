@@ -1,4 +1,4 @@
-"""A store's ledgers as Polars frames, and reductions of them that need not scan history."""
+"""A store's ledgers as Polars frames, and aggregates of them that need not scan history."""
 
 import io
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from beliefwax.connectors.durable import replacing
-from beliefwax.connectors.folder import Manifest, StoreFolder, may_grow
+from beliefwax.connectors.store.durable import replacing
+from beliefwax.connectors.store.folder import Manifest, StoreFolder, may_grow
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.rules import Rules
@@ -36,7 +36,7 @@ _UNREADABLE = (OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError
 
 
 @dataclass(frozen=True)
-class Reduction:
+class Aggregate:
     """A summary of a ledger, such as the last row by key or a sum by group.
 
     `reduce` must accept its own output stacked with new rows, in any order. It is saved under
@@ -86,19 +86,19 @@ class Ledgers:
         """Every published row."""
         return self._scan(ledger, self._files(ledger))
 
-    def present(self, reduction: Reduction) -> pl.LazyFrame:
-        """The reduction of the whole ledger: what was saved, with the rows published since."""
-        if reduction.name not in self._reduced:
-            self._reduced[reduction.name] = self._catch_up(reduction)
-        return self._reduced[reduction.name].lazy()
+    def present(self, aggregate: Aggregate) -> pl.LazyFrame:
+        """The aggregate of the whole ledger: what was saved, with the rows published since."""
+        if aggregate.name not in self._reduced:
+            self._reduced[aggregate.name] = self._catch_up(aggregate)
+        return self._reduced[aggregate.name].lazy()
 
-    def refresh(self, reduction: Reduction) -> None:
-        """Save the reduction anew, if enough rows have come since it was last saved."""
+    def refresh(self, aggregate: Aggregate) -> None:
+        """Save the aggregate anew, if enough rows have come since it was last saved."""
         mark: Mark = {}
-        with suppress(*_UNREADABLE), self._path(reduction).open("rb") as file:
+        with suppress(*_UNREADABLE), self._path(aggregate).open("rb") as file:
             mark = self._saved_mark(file)
-        if _count(self.since(reduction.ledger, mark)) >= _WORTH_SAVING:
-            self._catch_up(reduction)
+        if _count(self.since(aggregate.ledger, mark)) >= _WORTH_SAVING:
+            self._catch_up(aggregate)
 
     def mark(self, ledger: str) -> Mark:
         """The end of the ledger, as this view sees it."""
@@ -112,42 +112,42 @@ class Ledgers:
         tails = [self._scan(ledger, [f]).slice(read[f.name]) for f in files if f.name in read]
         return pl.concat([self._scan(ledger, unread), *tails])
 
-    def _catch_up(self, reduction: Reduction) -> pl.DataFrame:
-        saved, mark = self._load(reduction)
-        now = self.mark(reduction.ledger)
+    def _catch_up(self, aggregate: Aggregate) -> pl.DataFrame:
+        saved, mark = self._load(aggregate)
+        now = self.mark(aggregate.ledger)
         if any(read > now.get(writer, ("", 0)) for writer, read in mark.items()):
             saved, mark = None, {}  # saved by a later view, or before a restore from backup
         if saved is not None and mark == now:
             return saved
-        rows = self.since(reduction.ledger, mark)
-        reduced = reduction.reduce(rows)
+        rows = self.since(aggregate.ledger, mark)
+        reduced = aggregate.reduce(rows)
         if saved is not None:
-            reduced = reduction.reduce(pl.concat([saved.lazy(), reduced]))
+            reduced = aggregate.reduce(pl.concat([saved.lazy(), reduced]))
         frame = reduced.collect(engine="streaming")
         if _count(rows) >= _WORTH_SAVING:
             metadata = {_MARK: msgspec.json.encode((self.manifest.id, now)).decode()}
-            path = self._path(reduction)
+            path = self._path(aggregate)
             # A reader may have no right to write here; it only loses speed.
             with suppress(OSError, pl.exceptions.ComputeError), replacing(path) as scratch:
                 frame.write_parquet(scratch, compression="lz4", metadata=metadata)
         return frame
 
-    def _load(self, reduction: Reduction) -> tuple[pl.DataFrame | None, Mark]:
+    def _load(self, aggregate: Aggregate) -> tuple[pl.DataFrame | None, Mark]:
         """From one open file, so that the rows and the mark agree even if it is replaced."""
-        with suppress(*_UNREADABLE), self._path(reduction).open("rb") as file:
+        with suppress(*_UNREADABLE), self._path(aggregate).open("rb") as file:
             if mark := self._saved_mark(file):
                 file.seek(0)
                 return pl.read_parquet(file), mark
         return None, {}
 
     def _saved_mark(self, file: io.BufferedReader) -> Mark:
-        """How far a saved reduction has read; nowhere, if it is from another store."""
+        """How far a saved aggregate has read; nowhere, if it is from another store."""
         text = pl.read_parquet_metadata(file)[_MARK]
         store, mark = msgspec.json.decode(text, type=tuple[str, Mark])
         return mark if store == self.manifest.id else {}
 
-    def _path(self, reduction: Reduction) -> Path:
-        return self.folder.cache / f"{reduction.name}.parquet"
+    def _path(self, aggregate: Aggregate) -> Path:
+        return self.folder.cache / f"{aggregate.name}.parquet"
 
     def _files(self, ledger: str) -> list[_File]:
         """A file that may be replaced by a longer one is held open, which pins this version."""

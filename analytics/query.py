@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from beliefwax.analytics.ledgers import Ledgers, Reduction
+from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.wording import counted
 
@@ -60,11 +60,11 @@ class Query:
                 rows = rows.filter(pl.col(f"seen_{unit}") <= limit)
         return rows
 
-    def reduced(self, ledgers: Ledgers, reduction: Reduction) -> pl.LazyFrame:
-        """A reduction at the moment asked for. Only the past scans history."""
+    def reduced(self, ledgers: Ledgers, aggregate: Aggregate) -> pl.LazyFrame:
+        """An aggregate at the moment asked for. Only the past scans history."""
         if self.as_of is None and self.as_of_tick is None:
-            return ledgers.present(reduction)
-        return reduction.reduce(self.prefix(ledgers, reduction.ledger))
+            return ledgers.present(aggregate)
+        return aggregate.reduce(self.prefix(ledgers, aggregate.ledger))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.diff import compare
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, misspelt, unknown
-from beliefwax.analytics.shares import EXPLAIN
-from beliefwax.connectors.durable import replacing
-from beliefwax.connectors.folder import StoreFolder
+from beliefwax.analytics.results.shares import EXPLAIN
+from beliefwax.connectors.store.durable import replacing
+from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Table, read_table, rules_from
 

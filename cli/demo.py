@@ -36,7 +36,7 @@ def demo(
     from beliefwax.analytics.report import Survey, write_page
     from beliefwax.analytics.store import open_ledgers
     from beliefwax.cli.running import run_and_summarise
-    from beliefwax.connectors.folder import StoreFolder
+    from beliefwax.connectors.store.folder import StoreFolder
     from beliefwax.flows.settings import RunSettings
     from beliefwax.producer.simulator import queue_front, simulate
 

@@ -37,7 +37,7 @@ def explain(
     import polars as pl
 
     from beliefwax.analytics import Store
-    from beliefwax.analytics.shares import ABOUT, totals
+    from beliefwax.analytics.results.shares import ABOUT, totals
     from beliefwax.cli.output import write, write_sections
 
     shares = Store(store, rules=rules).explain(

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REGISTRY_PATIENCE = 15.0
+_REGISTRY_TIMEOUT = 15.0
 
 
 def export_dead_letters(
@@ -40,8 +40,8 @@ def export_dead_letters(
     Example: beliefwax export-dead-letters mend && $EDITOR mend/* && beliefwax run mend
     """
     from beliefwax.analytics import Store
-    from beliefwax.connectors.durable import replacing
     from beliefwax.connectors.kafka.framing import Registry, registry_settings
+    from beliefwax.connectors.store.durable import replacing
     from beliefwax.schemas.decoding import OVERSIZED
 
     kafka = kafka_settings("", "", kafka_config)
@@ -77,7 +77,7 @@ def export_dead_letters(
 def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:
     from beliefwax.schemas.decoding import unframed
 
-    deadline = time.monotonic() + _REGISTRY_PATIENCE
+    deadline = time.monotonic() + _REGISTRY_TIMEOUT
     while registry and not registry.knows(records):
         if time.monotonic() > deadline:
             raise BeliefwaxError("the schema registry does not answer; check --schema-registry")

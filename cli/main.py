@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 
-from beliefwax.flows import stopping
+from beliefwax.flows.process import stopping
 from beliefwax.schemas.errors import BeliefwaxError
 
 log = logging.getLogger(__name__)

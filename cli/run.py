@@ -109,9 +109,9 @@ def run(
     metrics = _host_and_port(metrics_address, "--metrics-address") if metrics_address else None
 
     from beliefwax.cli.running import run_and_summarise
-    from beliefwax.connectors.folder import StoreFolder
     from beliefwax.connectors.kafka.framing import registry_settings
     from beliefwax.connectors.kafka.positions import Subscription
+    from beliefwax.connectors.store.folder import StoreFolder
     from beliefwax.flows.settings import RunSettings
 
     subscription = None

@@ -5,7 +5,7 @@ import shlex
 import time
 
 from beliefwax.cli.progress import Progress
-from beliefwax.flows.gauges import Gauges
+from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
 from beliefwax.schemas.errors import BeliefwaxError
@@ -39,7 +39,7 @@ def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
 
 
 def _summarise(settings: RunSettings, first_run: int, seconds: float) -> None:
-    from beliefwax.analytics import quality
+    from beliefwax.analytics.results import quality
     from beliefwax.analytics.store import Store, open_ledgers
 
     store = settings.folder.path

@@ -52,7 +52,7 @@ def send(
 
     Example: beliefwax send events/ --kafka localhost:9092 --create-topics
     """
-    from beliefwax.connectors.discovery import find_files
+    from beliefwax.connectors.files.discovery import find_files
     from beliefwax.producer.delivery import Delivery
     from beliefwax.producer.files import send_files
     from beliefwax.schemas.rules import load_rules

@@ -19,7 +19,7 @@ from beliefwax.cli.options import (
 )
 from beliefwax.cli.send import PartitionsOption
 from beliefwax.connectors.partitions import PARTITIONS
-from beliefwax.flows import stopping
+from beliefwax.flows.process import stopping
 
 if TYPE_CHECKING:
     from beliefwax.producer.delivery import Delivery

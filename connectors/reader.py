@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from beliefwax.schemas.messages import Records, Tally
+from beliefwax.schemas.messages import Counters, Records
 
 
 class Reader(Protocol):
@@ -15,8 +15,8 @@ class Reader(Protocol):
     def behind(self) -> bool:
         """More is waiting, so another poll is worth making at once."""
 
-    def poll(self, tally: Tally, enough: Mapping[str, int]) -> list[Records]:
-        """The next records, if any, without waiting long. Notes in `tally` what it read.
+    def poll(self, counters: Counters, enough: Mapping[str, int]) -> list[Records]:
+        """The next records, if any, without waiting long. Notes in `counters` what it read.
 
         `enough` says, by stream, how many records it need not go far beyond: one or more.
         """

@@ -14,8 +14,8 @@ from msgspec import inspect
 from beliefwax.analytics import Store
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.cli.app import app
-from beliefwax.connectors.folder import FORMAT, Manifest, StoreFolder
-from beliefwax.flows.metrics import CATALOGUE
+from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.flows.process.metrics import CATALOGUE
 from beliefwax.schemas.catalog import STREAMS, ledgers
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import default_text, load_rules

@@ -12,24 +12,24 @@ from bytewax.dataflow import Dataflow
 from bytewax.inputs import FixedPartitionedSource
 from bytewax.outputs import FixedPartitionedSink
 
-from beliefwax.connectors.file_reader import FileReader, FileWatch
-from beliefwax.connectors.folder import Manifest
+from beliefwax.connectors.files.reader import FileReader, FileWatch
 from beliefwax.connectors.kafka.reader import KafkaReader
 from beliefwax.connectors.kafka.watch import TopicWatch
-from beliefwax.connectors.parquet_sink import Destination, LedgerWriter, WriterState
 from beliefwax.connectors.reader import Reader
+from beliefwax.connectors.store.folder import Manifest
+from beliefwax.connectors.store.sink import Destination, LedgerWriter, WriterState
 from beliefwax.flows import names
-from beliefwax.flows.gauges import Gauges
+from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.source import Item, SourcePartition, Turns
-from beliefwax.operators.batch import Batch
-from beliefwax.operators.intake import split
-from beliefwax.operators.model import Model
-from beliefwax.operators.models import build_models
-from beliefwax.operators.outflow import to_arrow
-from beliefwax.operators.shard import Shard, Share, Snapshot
+from beliefwax.operators.catalog import build_models
+from beliefwax.operators.runtime.batch import Batch
+from beliefwax.operators.runtime.intake import split
+from beliefwax.operators.runtime.model import Model
+from beliefwax.operators.runtime.outflow import to_arrow
+from beliefwax.operators.runtime.shard import Shard, Share, Snapshot
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
-from beliefwax.schemas.messages import Rows, Signal, Tally
+from beliefwax.schemas.messages import Counters, Rows, Signal
 
 T = TypeVar("T")
 
@@ -114,18 +114,18 @@ def _to_shards(model: str, shards: int, items: list[Item]) -> list[tuple[str, Sh
 def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str, Item]]:
     """Rows stay in this process. Counts meet in writer 0, so that one file shows them whole."""
     addressed: list[tuple[str, Item]] = []
-    signals, tally = set(), Tally()
+    signals, counters = set(), Counters()
     for item in to_arrow(item for _, item in items):
         if isinstance(item, Rows):
             addressed.append((names.WRITER_NAMES[worker.index], item))
-        elif isinstance(item, Tally):
-            tally.add(item)
+        elif isinstance(item, Counters):
+            counters.add(item)
         elif isinstance(item, Signal):
             signals.add(item)
-    worker.gauges.add(tally)
+    worker.gauges.add(counters)
     worker.gauges.started = True
-    if tally.counts or tally.readings:
-        addressed.append((names.WRITER_NAMES[0], tally))
+    if counters.counts or counters.readings:
+        addressed.append((names.WRITER_NAMES[0], counters))
     return [(writer, signal) for signal in signals for writer in names.WRITER_NAMES] + addressed
 
 

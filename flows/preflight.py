@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
-from beliefwax.connectors.discovery import find_files
-from beliefwax.connectors.durable import sync
-from beliefwax.connectors.file_reader import unread_bytes
-from beliefwax.connectors.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.connectors.files.discovery import find_files
+from beliefwax.connectors.files.reader import unread_bytes
 from beliefwax.connectors.kafka.positions import survey
-from beliefwax.connectors.staging import count_rows, declare, publish
+from beliefwax.connectors.store.durable import sync
+from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.connectors.store.staging import count_rows, declare, publish
 from beliefwax.flows import names, recovery
 from beliefwax.flows.pinning import forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
-from beliefwax.operators.shard import SHARDS
+from beliefwax.operators.runtime.shard import SHARDS
 from beliefwax.schemas.catalog import MODEL_OF, STREAMS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import PROGRESS
@@ -82,11 +82,11 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         declare(folder, ledger)
     sync(folder.tables)
     sync(folder.path)
-    settle(folder, committed)
+    recover(folder, committed)
     return plan
 
 
-def settle(folder: StoreFolder, committed: Committed) -> None:
+def recover(folder: StoreFolder, committed: Committed) -> None:
     """Publish what the last checkpoint staged, and drop what none did. No worker may be alive."""
     publish(folder, committed.staged())
     for leftover in folder.staging.iterdir():

@@ -15,11 +15,11 @@ from typing import Any
 
 from bytewax.recovery import init_db_dir
 
-from beliefwax.connectors.durable import replacing, sync
-from beliefwax.connectors.file_reader import FilePositions
+from beliefwax.connectors.files.reader import FilePositions
 from beliefwax.connectors.kafka.positions import Positions
-from beliefwax.connectors.parquet_sink import WriterState
-from beliefwax.connectors.staging import Staged
+from beliefwax.connectors.store.durable import replacing, sync
+from beliefwax.connectors.store.sink import WriterState
+from beliefwax.connectors.store.staging import Staged
 from beliefwax.flows import names
 from beliefwax.schemas.errors import BeliefwaxError
 

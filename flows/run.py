@@ -7,31 +7,31 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
-from beliefwax.connectors import locks
-from beliefwax.connectors.durable import replacing
-from beliefwax.connectors.inbox import Pump
+from beliefwax.connectors.files.inbox import PipeReader
 from beliefwax.connectors.kafka.admin import Unreachable
 from beliefwax.connectors.kafka.group import Group
-from beliefwax.flows import stopping
-from beliefwax.flows.alerts import Alerts
-from beliefwax.flows.chores import Chore, beside_the_flow
-from beliefwax.flows.gauges import Gauges
-from beliefwax.flows.preflight import Checked, check_call, open_store, settle
+from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.durable import replacing
+from beliefwax.flows.background.alerts import Alerts
+from beliefwax.flows.background.caching import AggregateCache
+from beliefwax.flows.background.tasks import Task, in_background
+from beliefwax.flows.preflight import Checked, check_call, open_store, recover
+from beliefwax.flows.process import stopping
+from beliefwax.flows.process.gauges import Gauges
+from beliefwax.flows.process.supervisor import Crashed, free_addresses, run_group
+from beliefwax.flows.process.worker import TICK, PeerLost, Report, work
 from beliefwax.flows.recovery import Committed, read_committed
-from beliefwax.flows.reducing import Reducer
 from beliefwax.flows.settings import Plan, RunSettings, plan_file, stop_file
-from beliefwax.flows.supervisor import Crashed, free_addresses, run_group
-from beliefwax.flows.worker import TICK, PeerLost, Report, work
 from beliefwax.schemas.errors import BeliefwaxError
 
 if TYPE_CHECKING:
-    from beliefwax.flows.publishing import BeliefPublisher
+    from beliefwax.flows.background.publishing import BeliefPublisher
 
 log = logging.getLogger(__name__)
 
 MAX_RESTARTS = 5
 _RECOVERED_AFTER = 60.0  # seconds of running that wipe the count of crashes
-_LOCK_PATIENCE = 2.0  # the workers of a killed run take a moment to notice
+_LOCK_TIMEOUT = 2.0  # the workers of a killed run take a moment to notice
 
 _held: list[BinaryIO] = []  # at module level, so that no exception frees them
 
@@ -55,7 +55,7 @@ class _Run:
     def to_the_end(self) -> int:
         settings = self._settings
         if settings.metrics_address is not None:
-            from beliefwax.flows.metrics import serve
+            from beliefwax.flows.process.metrics import serve
 
             serve(settings.metrics_address, lambda: self._gauges, settings.checkpoint_every)
         first_run = self._lead() if settings.process_id == 0 else self._follow()
@@ -71,10 +71,10 @@ class _Run:
         settings = self._settings
         checked = check_call(settings)
         publisher = self._publisher()  # it may refuse, so it comes before any change
-        _held.append(locks.acquire(self._folder, "leader", _LOCK_PATIENCE))
-        locks.wait_for_workers(self._folder, _LOCK_PATIENCE)
+        _held.append(locks.acquire(self._folder, "leader", _LOCK_TIMEOUT))
+        locks.wait_for_workers(self._folder, _LOCK_TIMEOUT)
         plan = _prepare(settings, checked)
-        chores = self._chores(plan, publisher)
+        tasks = self._tasks(plan, publisher)
         if topics := sorted({topic for topic, _ in plan.ends()}):
             log.info("Reading the topics %s", ", ".join(topics))
         stop_file(self._folder).unlink(missing_ok=True)
@@ -83,16 +83,16 @@ class _Run:
                 scratch.write_bytes(msgspec.json.encode(plan))
         else:
             plan_file(self._folder).unlink(missing_ok=True)
-        _held.append(locks.acquire(self._folder, "running", _LOCK_PATIENCE))
+        _held.append(locks.acquire(self._folder, "running", _LOCK_TIMEOUT))
 
-        with beside_the_flow(chores, lambda: self._gauges):
+        with in_background(tasks, lambda: self._gauges):
             if settings.processes > 1:
                 self._supervise(plan)
             else:
                 work(settings, plan, 0, self._report)
             locks.wait_for_workers(self._folder, settings.peer_timeout)
             committed = read_committed(settings.state)
-            settle(self._folder, committed)
+            recover(self._folder, committed)
         stop_file(self._folder).unlink(missing_ok=True)
         self._commit_to_group(committed)
         return plan.run
@@ -101,19 +101,23 @@ class _Run:
         settings = self._settings
         if not settings.publish or settings.subscription is None:
             return None
-        from beliefwax.flows.publishing import BeliefPublisher  # loads Polars
+        from beliefwax.flows.background.publishing import BeliefPublisher  # loads Polars
 
         kafka = settings.subscription.kafka
         return BeliefPublisher(self._folder, kafka, create=settings.create_topics)
 
-    def _chores(self, plan: Plan, publisher: "BeliefPublisher | None") -> list[Chore]:
+    def _tasks(self, plan: Plan, publisher: "BeliefPublisher | None") -> list[Task]:
         settings, subscription = self._settings, self._settings.subscription
-        chores: list[Chore] = [Pump(settings.inbox, settings.files, plan.run)]
+        tasks: list[Task] = [PipeReader(settings.inbox, settings.files, plan.run)]
         is_endless = settings.follow or bool(subscription and not subscription.until_caught_up)
         if is_endless:
             send = publisher.send_alerts if publisher else None
-            chores.append(Alerts(self._folder, send, from_files=settings.follow))
-        return [*chores, *filter(None, [publisher]), Reducer(self._folder, is_endless=is_endless)]
+            tasks.append(Alerts(self._folder, send, from_files=settings.follow))
+        return [
+            *tasks,
+            *filter(None, [publisher]),
+            AggregateCache(self._folder, is_endless=is_endless),
+        ]
 
     def _supervise(self, first: Plan) -> None:
         """Restart the whole group after a crash: one dead process ends every other."""
@@ -162,7 +166,7 @@ class _Run:
         folder, deadline = self._folder, time.monotonic() + self._settings.peer_timeout
         while not stopping.requested():
             if locks.is_running(folder):
-                lock = locks.acquire_worker(folder, self._settings.process_id, _LOCK_PATIENCE)
+                lock = locks.acquire_worker(folder, self._settings.process_id, _LOCK_TIMEOUT)
                 if locks.is_running(folder):
                     _held.append(lock)
                     if not plan_file(folder).exists():

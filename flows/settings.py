@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from beliefwax.connectors.folder import StoreFolder
 from beliefwax.connectors.kafka.admin import Offsets
 from beliefwax.connectors.kafka.positions import Subscription
+from beliefwax.connectors.store.folder import StoreFolder
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from typing import Any
 from bytewax.inputs import StatefulSourcePartition
 
 from beliefwax.connectors.reader import Reader
-from beliefwax.operators.batch import Batch
-from beliefwax.operators.intake import intake
-from beliefwax.operators.model import Model
-from beliefwax.schemas.messages import Rows, Signal, Tally
+from beliefwax.operators.runtime.batch import Batch
+from beliefwax.operators.runtime.intake import intake
+from beliefwax.operators.runtime.model import Model
+from beliefwax.schemas.messages import Counters, Rows, Signal
 
-Item = Batch | Rows | Tally | Signal
+Item = Batch | Rows | Counters | Signal
 
 _WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
 
@@ -100,16 +100,16 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         models, sharers = self._turns.models, len(self._turns.busy | {self})
         turn_left = self._pace.next(time.monotonic(), is_behind=reader.behind) / sharers
         deadline = time.monotonic() + 2 * self._turns.beat / sharers
-        tally = Tally()
+        counters = Counters()
         items: list[Item] = []
         while True:
             enough = {name: math.ceil(turn_left * each.batch_size) for name, each in models.items()}
-            for records in reader.poll(tally, enough):
+            for records in reader.poll(counters, enough):
                 model = models[records.stream]
                 turn_left -= len(records.values) / model.batch_size
-                items += intake(model, records, tally)
+                items += intake(model, records, counters)
             if turn_left <= 0 or not reader.behind or time.monotonic() >= deadline:
-                return [*items, tally] if tally else items
+                return [*items, counters] if counters else items
 
     def next_awake(self) -> datetime | None:
         return None if self._awake is None else datetime.fromtimestamp(self._awake, UTC)

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from beliefwax.operators.batch import Batch
-from beliefwax.operators.intake import intake
-from beliefwax.operators.outflow import to_arrow
-from beliefwax.operators.places import Places
-from beliefwax.operators.shard import SHARDS, Shard
+from beliefwax.operators.models.places import Places
+from beliefwax.operators.runtime.batch import Batch
+from beliefwax.operators.runtime.intake import intake
+from beliefwax.operators.runtime.outflow import to_arrow
+from beliefwax.operators.runtime.shard import SHARDS, Shard
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.messages import Records, Rows, Tally
+from beliefwax.schemas.messages import Counters, Records, Rows
 from beliefwax.schemas.places import Episode
 from beliefwax.schemas.rules import load_rules
 
@@ -36,7 +36,7 @@ class PlaceBeliefs:
         """
         values = [json.dumps(msgspec.to_builtins(episode)).encode() for episode in episodes]
         records = Records(Episode.stream, "", values, np.arange(len(values)))
-        for item in list(intake(self._model, records, Tally())):  # dead letters come first
+        for item in list(intake(self._model, records, Counters())):  # dead letters come first
             if isinstance(item, Batch):
                 for output in to_arrow(self._shard.on_batch([(0, item)])[0]):
                     if isinstance(output, Rows):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from beliefwax.connectors.formats import Chunk, read_chunks
+from beliefwax.connectors.files.formats import Chunk, read_chunks
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS, event_type
 from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder

@@ -56,7 +56,7 @@ class Reading(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Counters:
     """Counts on their way to the progress ledger and the metrics."""
 
     counts: Counter[tuple[str, str, str | None]] = field(default_factory=Counter)
@@ -75,7 +75,7 @@ class Tally:
         earlier = self.readings[origin].records if origin in self.readings else 0
         self.readings[origin] = Reading(earlier + records, offset, lag)
 
-    def add(self, later: "Tally") -> None:
+    def add(self, later: "Counters") -> None:
         self.counts.update(later.counts)
         self.keys.update(later.keys)
         self.bytes_read += later.bytes_read

@@ -70,7 +70,9 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def default_text() -> str:
-    return files("beliefwax.schemas").joinpath("default_rules.toml").read_text("utf-8")
+    folder = files("beliefwax.schemas") / "defaults"
+    parts = ("general", "places", "queen", "scenes", "memory", "vitals")
+    return "\n".join((folder / f"{part}.toml").read_text("utf-8") for part in parts)
 
 
 def load_rules(path: Path | str | None = None) -> Rules:

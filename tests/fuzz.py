@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from beliefwax.connectors.formats import content, read_chunks
+from beliefwax.connectors.files.formats import content, read_chunks
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import load_rules

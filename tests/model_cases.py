@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beliefwax.analytics import Store
-from beliefwax.connectors.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.rules import rules_from, rules_table
 from beliefwax.schemas.tables import arrow_schema

@@ -10,13 +10,13 @@ from itertools import groupby
 
 import numpy as np
 
-from beliefwax.operators.batch import Batch
-from beliefwax.operators.intake import intake, split
-from beliefwax.operators.models import build_models
-from beliefwax.operators.outflow import to_arrow
-from beliefwax.operators.shard import Shard
+from beliefwax.operators.catalog import build_models
+from beliefwax.operators.runtime.batch import Batch
+from beliefwax.operators.runtime.intake import intake, split
+from beliefwax.operators.runtime.outflow import to_arrow
+from beliefwax.operators.runtime.shard import Shard
 from beliefwax.schemas.catalog import MODEL_OF
-from beliefwax.schemas.messages import Records, Rows, Tally
+from beliefwax.schemas.messages import Counters, Records, Rows
 from beliefwax.schemas.rules import load_rules
 
 COMMAND = [sys.executable, "-P", "-m", "beliefwax.cli"]
@@ -70,7 +70,7 @@ class Operator:
     def __init__(self, rules=None, shards=4):
         self.rules = rules or load_rules()
         self.rows = defaultdict(list)
-        self.tally = Tally()
+        self.counters = Counters()
         self._models = build_models(self.rules)
         self._count = shards
         self._shards = {}
@@ -82,7 +82,7 @@ class Operator:
         values = [encode(event) for event in events]
         offsets = np.arange(self._read, self._read + len(values)) + 1
         self._read += len(values)
-        items = list(intake(model, Records(stream, "test", values, offsets), self.tally))
+        items = list(intake(model, Records(stream, "test", values, offsets), self.counters))
         for shard, share in split([i for i in items if isinstance(i, Batch)], self._count):
             key = (model.name, shard)
             if key not in self._shards:
@@ -91,8 +91,8 @@ class Operator:
         for item in to_arrow(items):
             if isinstance(item, Rows):
                 self.rows[item.ledger] += item.batch.to_pylist()
-            elif isinstance(item, Tally):
-                self.tally.add(item)
+            elif isinstance(item, Counters):
+                self.counters.add(item)
         return self
 
     def feed_mixed(self, pairs):
@@ -112,7 +112,7 @@ class Operator:
     @property
     def outcomes(self):
         totals = Counter()
-        for (_, outcome, _), records in self.tally.counts.items():
+        for (_, outcome, _), records in self.counters.counts.items():
             totals[outcome] += records
         return totals
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from beliefwax.analytics.queen import wilson
 from beliefwax.analytics.report.survey import Survey
+from beliefwax.analytics.results.queen import wilson
 from beliefwax.schemas.wording import counted, duration, score
 
 _MOST_OF_A_KIND = 3

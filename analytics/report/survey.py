@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from beliefwax.analytics import places, shares, shifts, trends
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.analytics.opinion import overall, place_or_group
 from beliefwax.analytics.query import Query
+from beliefwax.analytics.results import places, shares, shifts, trends
+from beliefwax.analytics.results.opinion import overall, place_or_group
 
 _HISTORY_ROWS = 1_000_000
 _TREND_POINTS = 100

@@ -19,7 +19,7 @@ from beliefwax.schemas.normalise import plain, to_json
 log = logging.getLogger(__name__)
 
 _NO_SUCH_SCHEMA = 40403
-_PATIENCE = 0.05
+_TIMEOUT = 0.05
 _RETRY_AFTER = 1.0
 
 
@@ -75,7 +75,7 @@ class Registry:
             if self._fetching is None or not self._fetching.is_alive():
                 self._fetching = threading.Thread(target=self._fetch, args=(missing,), daemon=True)
                 self._fetching.start()
-                self._fetching.join(0 if self._is_down else _PATIENCE)
+                self._fetching.join(0 if self._is_down else _TIMEOUT)
             if self._failure is not None:
                 raise self._failure
         return frames <= self._schemas.keys()

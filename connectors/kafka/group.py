@@ -44,9 +44,9 @@ class Group:
     def _keep_up(self) -> None:
         group = self._subscription.group
         required = {"group.id": group, "enable.auto.commit": False, "on_commit": self._on_commit}
-        patience = {"session.timeout.ms": int(TIMEOUT * 1000)}  # of a commit, for a dead broker
+        timeout = {"session.timeout.ms": int(TIMEOUT * 1000)}  # of a commit, for a dead broker
         shown: Offsets = {}
-        with closing(self._subscription.kafka.client(Consumer, required, patience)) as consumer:
+        with closing(self._subscription.kafka.client(Consumer, required, timeout)) as consumer:
             while not self._over.is_set():
                 if (offsets := self._durable) != shown:
                     self._report(self._commit(consumer, offsets))

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, Message
 
 from beliefwax.schemas.arrays import ColumnBuilder
 
-_SIP = 256  # messages at a time: few enough to be made, read and freed within the cache
+_FETCH_SIZE = 256  # messages at a time: few enough to be made, read and freed within the cache
 _LONGEST_POLL = 0.1  # seconds, which bounds its memory when records are large
 
 
@@ -36,20 +36,22 @@ def poll(consumer: Consumer, partitions: int, sizes: Mapping[str, int], wait: fl
     """Take what the assigned `partitions` have, until some topic has given its `sizes`."""
     polled, deadline = Poll(), time.monotonic() + _LONGEST_POLL
     while True:
-        sip = consumer.consume(_SIP, wait)
-        _add(polled, sip, is_mixed=partitions > 1)
+        fetched = consumer.consume(_FETCH_SIZE, wait)
+        _add(polled, fetched, is_mixed=partitions > 1)
         is_full = any(len(each.values) >= sizes[topic] for topic, each in polled.by_topic.items())
-        if is_full or len(sip) < _SIP or time.monotonic() > deadline:
+        if is_full or len(fetched) < _FETCH_SIZE or time.monotonic() > deadline:
             return polled
 
 
-def _add(polled: Poll, sip: list[Any], *, is_mixed: bool) -> None:
-    if events := list(filter(Message.error, sip)):
+def _add(polled: Poll, fetched: list[Any], *, is_mixed: bool) -> None:
+    if events := list(filter(Message.error, fetched)):
         polled.events += events
-        sip = [message for message in sip if message.error() is None]
-    topics: set[Any] = set(map(Message.topic, sip if is_mixed else sip[:1]))
+        fetched = [message for message in fetched if message.error() is None]
+    topics: set[Any] = set(map(Message.topic, fetched if is_mixed else fetched[:1]))
     for topic in sorted(topics):
-        messages = sip if len(topics) == 1 else [each for each in sip if each.topic() == topic]
+        messages = (
+            fetched if len(topics) == 1 else [each for each in fetched if each.topic() == topic]
+        )
         columns = polled.by_topic[topic]
         columns.values += map(Message.value, messages)
         columns.offsets.extend(list(map(Message.offset, messages)))

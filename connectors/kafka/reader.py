@@ -19,7 +19,7 @@ from beliefwax.connectors.kafka.polling import Messages, Poll, poll
 from beliefwax.connectors.kafka.positions import Positions, ReaderState, absent_topic
 from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.messages import Origin, Records, Tally
+from beliefwax.schemas.messages import Counters, Origin, Records
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class KafkaReader:
     def behind(self) -> bool:
         return bool(self._behind) and self._watch.reachable and not (self.done or self._held)
 
-    def poll(self, tally: Tally, enough: Mapping[str, int]) -> list[Records]:
+    def poll(self, counters: Counters, enough: Mapping[str, int]) -> list[Records]:
         if self._probes_seen != self._watch.probes:
             self._probes_seen = self._watch.probes
             self._follow_topics()
@@ -92,12 +92,12 @@ class KafkaReader:
         taken = [
             self._registry.decoded(records) if self._registry else records
             for topic, messages in polled.by_topic.items()
-            if (records := self._take(topic, messages, tally)).values
+            if (records := self._take(topic, messages, counters)).values
         ]
         for event in polled.events:
-            self._on_event(event, tally)
+            self._on_event(event, counters)
         for where in self._assigned:
-            self._report(where, 0, tally)
+            self._report(where, 0, counters)
         return taken
 
     def snapshot(self) -> ReaderState:
@@ -144,7 +144,7 @@ class KafkaReader:
         self._assigned.add(where)
         self._behind.add(where)
 
-    def _take(self, topic: str, messages: Messages, tally: Tally) -> Records:
+    def _take(self, topic: str, messages: Messages, counters: Counters) -> Records:
         values, times = messages.values, messages.times.array()
         offsets, partitions = messages.offsets.array(), messages.partitions.array()
         keep = np.ones(len(values), np.bool_)
@@ -159,11 +159,11 @@ class KafkaReader:
             else:
                 self._behind.discard(where)
             self._advance(where, reached)
-            self._report(where, int(np.count_nonzero(keep & here)), tally)
+            self._report(where, int(np.count_nonzero(keep & here)), counters)
         stream = self._streams[topic]
         if not all(values):
             tombstones = keep & [value is None for value in values]
-            tally.count(stream, "ignored", int(np.count_nonzero(tombstones)), "a tombstone")
+            counters.count(stream, "ignored", int(np.count_nonzero(tombstones)), "a tombstone")
             keep &= ~tombstones
         if not keep.all():
             values = list(compress(values, keep))
@@ -176,7 +176,7 @@ class KafkaReader:
             self._behind.discard(where)
         self._at.offsets[where] = max(offset, self._at.offsets.get(where, 0))
 
-    def _report(self, where: tuple[str, int], records: int, tally: Tally) -> None:
+    def _report(self, where: tuple[str, int], records: int, counters: Counters) -> None:
         """Only news is reported, so that an idle store does not grow."""
         offset = self._at.offsets.get(where)
         if offset is None:
@@ -184,9 +184,9 @@ class KafkaReader:
         now = (offset, max(0, self._watch.ends.get(where, 0) - offset))
         if records or self._reported.get(where) != now:
             self._reported[where] = now
-            tally.read(Origin(self._streams[where[0]], *where), records, *now)
+            counters.read(Origin(self._streams[where[0]], *where), records, *now)
 
-    def _on_event(self, event: Any, tally: Tally) -> None:
+    def _on_event(self, event: Any, counters: Counters) -> None:
         error, where = event.error(), (event.topic(), event.partition())
         if error.code() == KafkaError._PARTITION_EOF:
             # Offsets have gaps, after transaction markers and compaction.
@@ -194,7 +194,7 @@ class KafkaReader:
             if self._at.offsets[where] <= event.offset():
                 self._behind.discard(where)
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            self._on_out_of_range(where, tally)
+            self._on_out_of_range(where, counters)
         elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise absent_topic(where[0], "may not be read by this user: an ACL denies it")
         elif error.fatal() or error.code() in _FATAL:
@@ -202,7 +202,7 @@ class KafkaReader:
         else:
             self._count(error)
 
-    def _on_out_of_range(self, where: tuple[str, int], tally: Tally) -> None:
+    def _on_out_of_range(self, where: tuple[str, int], counters: Counters) -> None:
         """The consumer has stopped on this partition, and stays silent until assigned again."""
         admin = self._watch.admin
         with suppress(Unreachable):  # assigning again repeats the error, and so this check
@@ -212,7 +212,7 @@ class KafkaReader:
                 if lost := self._at.check_range(where, start, end, self._subscription.skip_expired):
                     warning = f"offsets of partition {where[1]} expired unread, and were skipped"
                     log.warning("%s: %s %s", where[0], f"{lost:,}", warning)
-                    tally.count(self._streams[where[0]], "warning", lost, warning)
+                    counters.count(self._streams[where[0]], "warning", lost, warning)
                     self._at.offsets[where] = start
         self._assign(where)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from beliefwax.connectors.durable import replacing
+from beliefwax.connectors.store.durable import replacing
 from beliefwax.producer.simulator import deltas, episodes, scenes, sessions, vitals
 from beliefwax.producer.simulator.stage import MARK, Fields, Script, Stage
 from beliefwax.producer.simulator.story import Story, plant

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from beliefwax.analytics import memory, scenes, vitals
+from beliefwax.analytics.results import memory, scenes, vitals
 from beliefwax.analytics.store import open_ledgers
 from tests.model_cases import at, random_records, random_scenes, random_vitals, stored
 from tests.support import Operator
@@ -47,8 +47,8 @@ def test_any_split_into_batches_and_restarts_gives_the_same_results(at_once, tmp
 def test_each_reduction_can_go_on_from_its_own_output(at_once, share):
     with open_ledgers(at_once[1]) as ledgers:
         of_memory = (memory.latest_items(ledgers), memory.EVIDENCE)
-        for reduction in (scenes.SCENES, *of_memory, *vitals.reductions(ledgers)):
-            reduce, rows = reduction.reduce, ledgers.scan(reduction.ledger)
+        for aggregate in (scenes.SCENES, *of_memory, *vitals.aggregates(ledgers)):
+            reduce, rows = aggregate.reduce, ledgers.scan(aggregate.ledger)
             is_old = pl.col("seq") < pl.col("seq").quantile(share)
             parts = [reduce(rows.filter(~is_old)), reduce(rows.filter(is_old))]
             stepwise, whole = reduce(pl.concat(parts)).collect(), reduce(rows).collect()

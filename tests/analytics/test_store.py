@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import BeliefwaxError, Store
 from beliefwax.analytics import ledgers as ledgers_module
-from beliefwax.analytics.catalog import RESULTS, reductions
-from beliefwax.analytics.places import latest_beliefs
+from beliefwax.analytics.catalog import RESULTS, aggregates
+from beliefwax.analytics.results.places import latest_beliefs
 from beliefwax.analytics.store import open_ledgers
 from beliefwax.producer.simulator import simulate
 from tests.model_cases import run, stored
@@ -64,12 +64,12 @@ def test_diff_gives_what_other_rules_moved(tmp_path):
 def test_a_refresh_with_nothing_new_reads_no_saved_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(ledgers_module, "_WORTH_SAVING", 1)
     with open_ledgers(run(tmp_path, "episodes", EVENTS)) as ledgers:
-        reduction = latest_beliefs(ledgers)
-        ledgers.refresh(reduction)
+        aggregate = latest_beliefs(ledgers)
+        ledgers.refresh(aggregate)
         with monkeypatch.context() as patch:
             patch.setattr(pl, "read_parquet", lambda *_: pytest.fail("the rows were read"))
-            ledgers.refresh(reduction)
-        unusable = replace(reduction, reduce=lambda rows: pytest.fail("history was read"))
+            ledgers.refresh(aggregate)
+        unusable = replace(aggregate, reduce=lambda rows: pytest.fail("history was read"))
         assert ledgers.present(unusable).collect().height == 2
 
 
@@ -89,7 +89,7 @@ def test_saved_reductions_equal_a_full_scan_also_after_a_crash(tmp_path, monkeyp
 
     def check():
         with open_ledgers(store) as ledgers:
-            for each in reductions(ledgers):
+            for each in aggregates(ledgers):
                 present, scanned = ledgers.present(each), each.reduce(ledgers.scan(each.ledger))
                 assert_frame_equal(present.collect(), scanned.collect(), check_row_order=False)
 

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 from pytest import approx
 
-from beliefwax.connectors import locks
-from beliefwax.connectors.folder import StoreFolder
+from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.folder import StoreFolder
 from tests.model_cases import at, run, vital
 
 RESOURCES = {"budgets": {"tokens": 900}, "nominal": {"tokens": 1000, "cpu": 4}}

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from beliefwax.analytics import queen
+from beliefwax.analytics.results import queen
 from tests.model_cases import at, stored
 from tests.support import NOON, Operator
 

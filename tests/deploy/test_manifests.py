@@ -12,7 +12,7 @@ import yaml
 from prometheus_client import REGISTRY
 
 from beliefwax.cli.app import app
-from beliefwax.flows.metrics import CATALOGUE
+from beliefwax.flows.process.metrics import CATALOGUE
 from beliefwax.schemas.messages import OUTCOMES
 from tests.tools import require_tool
 

@@ -8,8 +8,8 @@ import duckdb
 import pytest
 
 from beliefwax.analytics import Store
-from beliefwax.connectors.folder import StoreFolder
-from beliefwax.connectors.locks import is_running
+from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.locks import is_running
 from tests.faults.harness import QUICK, Flow, assert_undisturbed, episodes, read_count
 from tests.support import NOON, beliefwax, wait_for, write_lines
 

@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from beliefwax.analytics import Store
-from beliefwax.operators.shard import SCATTERED_KEYS
+from beliefwax.operators.runtime.shard import SCATTERED_KEYS
 from deploy.local.broker import create_topic, group_lag
 from tests.faults.harness import (
     QUICK,

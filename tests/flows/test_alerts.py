@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from beliefwax.connectors.folder import StoreFolder
-from beliefwax.flows.alerts import RAISED, Alerts
-from beliefwax.flows.gauges import Gauges
+from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.flows.background.alerts import RAISED, Alerts
+from beliefwax.flows.process.gauges import Gauges
 from beliefwax.schemas.messages import Origin
 from deploy.local.broker import create_topic
 from tests.faults.harness import QUICK, Flow, producer
@@ -111,9 +111,9 @@ def test_a_run_that_publishes_sends_what_still_stands(path):
 def test_a_store_with_no_vitals_does_not_load_polars(tmp_path):
     script = """
 import pathlib, sys
-from beliefwax.connectors.folder import StoreFolder
-from beliefwax.flows.alerts import Alerts
-from beliefwax.flows.gauges import Gauges
+from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.flows.background.alerts import Alerts
+from beliefwax.flows.process.gauges import Gauges
 from beliefwax.schemas.messages import Origin
 alerts = Alerts(StoreFolder(pathlib.Path()), clock=lambda: 1)
 keys = {("places", 0): 5, ("vitals", 0): 0}

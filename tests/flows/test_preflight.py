@@ -2,7 +2,7 @@
 
 import psutil
 
-from beliefwax.connectors.folder import StoreFolder
+from beliefwax.connectors.store.folder import StoreFolder
 from tests.faults.harness import QUICK, Flow, read_count
 from tests.support import beliefwax, episode, write_lines
 

@@ -175,7 +175,7 @@ def test_each_row_carries_the_greatest_tick_so_far(ticks, size):
 def test_a_misspelt_tag_is_ignored_with_the_nearest_rule():
     operator = Operator().feed("episodes", [episode(tags=["queue_cancelled"])])
     reason = "no rule for the tag `queue_cancelled`; did you mean `queue_canceled`?"
-    assert operator.tally.counts == {("episodes", "ignored", reason): 1}
+    assert operator.counters.counts == {("episodes", "ignored", reason): 1}
 
 
 def test_lockstep_beliefs_equal_the_operators():

@@ -1,7 +1,7 @@
 import random
 
-from beliefwax.operators.hashing import combine, hash_texts
-from beliefwax.operators.shard import DIFFERING_REPEATS
+from beliefwax.operators.runtime.hashing import combine, hash_texts
+from beliefwax.operators.runtime.shard import DIFFERING_REPEATS
 from beliefwax.schemas.rules import rules_from
 from tests.support import Operator, episode
 
@@ -47,7 +47,7 @@ def test_only_a_repeat_with_other_content_warns():
     operator = Operator().feed("episodes", [episode(), episode(unread_field=1)])
     assert operator.outcomes["warning"] == 0
     operator.restart().feed("episodes", [episode(tags=["queue_denied"])])
-    assert operator.tally.counts["episodes", "warning", DIFFERING_REPEATS] == 1
+    assert operator.counters.counts["episodes", "warning", DIFFERING_REPEATS] == 1
 
 
 def test_hashes_are_part_of_the_store_format():

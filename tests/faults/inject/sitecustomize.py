@@ -12,15 +12,15 @@ from itertools import count
 # The function to wrap, whether to die before it runs, and which calls count.
 STEPS = {
     "source-snapshot": ("flows.source:SourcePartition.snapshot", "after", None),
-    "shard-snapshot": ("operators.shard:Shard.snapshot", "after", None),
-    "before-staging": ("connectors.staging:GrowingFile.stage", "before", lambda f: f._buffer),
-    "mid-staging": ("connectors.staging:GrowingFile.stage", "after", lambda f: f._buffer),
-    "staged": ("connectors.parquet_sink:LedgerWriter.snapshot", "after", lambda w: w._tally),
-    "committed": ("connectors.parquet_sink:publish", "before", lambda _, staged: staged),
-    "mid-publish": ("connectors.parquet_sink:publish", "midway", lambda _, staged: staged),
-    "published": ("connectors.parquet_sink:publish", "after", lambda _, staged: staged),
+    "shard-snapshot": ("operators.runtime.shard:Shard.snapshot", "after", None),
+    "before-staging": ("connectors.store.staging:GrowingFile.stage", "before", lambda f: f._buffer),
+    "mid-staging": ("connectors.store.staging:GrowingFile.stage", "after", lambda f: f._buffer),
+    "staged": ("connectors.store.sink:LedgerWriter.snapshot", "after", lambda w: w._counters),
+    "committed": ("connectors.store.sink:publish", "before", lambda _, staged: staged),
+    "mid-publish": ("connectors.store.sink:publish", "midway", lambda _, staged: staged),
+    "published": ("connectors.store.sink:publish", "after", lambda _, staged: staged),
     "resume": ("flows.preflight:publish", "midway", None),
-    "final-publish": ("flows.run:settle", "before", None),
+    "final-publish": ("flows.run:recover", "before", None),
 }
 
 

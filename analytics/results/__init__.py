@@ -1,0 +1,1 @@
+"""The named results, by model."""

@@ -1,0 +1,212 @@
+"""Each agent's models of the entities that it knows."""
+
+from typing import Any
+
+import polars as pl
+
+from beliefwax.analytics.json_text import json_object
+from beliefwax.analytics.ledgers import Aggregate, Ledgers, last_by
+from beliefwax.analytics.query import Query, Result
+
+_MODEL = ("agent", "entity", "model_id")
+_TEXTS = pl.List(pl.String)
+
+
+def latest_items(ledgers: Ledgers) -> Aggregate:
+    """Removals stay, as they must outlast the rows that they remove."""
+    kept = ledgers.rules.memory.recent_dialog
+    columns = (*_MODEL, "kind", "item", "change", "position", "text", "value", "id", "time", "seq")
+
+    def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
+        items = rows.select(columns).filter(pl.col("position").is_not_null())
+        is_recent = pl.col("position") > pl.col("position").max().over(*_MODEL, "kind") - kept
+        latest = last_by(items, *_MODEL, "kind", "item")
+        return latest.filter((pl.col("kind") != "summary") | is_recent)
+
+    return Aggregate("memory-items", "memory_changes", reduce)
+
+
+def _union_of_evidence(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """By `position`, which is new when a withdrawn belief comes back, so it starts afresh."""
+    return (
+        rows.select(*_MODEL, "position", "evidence", "seq")
+        .filter(pl.col("evidence").list.len() > 0)
+        .sort("seq")
+        .group_by(*_MODEL, "position")
+        .agg(pl.col("evidence").explode().unique(maintain_order=True), pl.col("seq").max())
+    )
+
+
+EVIDENCE = Aggregate("memory-evidence", "memory_changes", _union_of_evidence)
+
+
+def _chosen(rows: pl.LazyFrame, query: Query) -> pl.LazyFrame:
+    rows = query.matching(rows, "agent")
+    return rows.filter(_spelt("entity", query.where["entity"])) if "entity" in query.where else rows
+
+
+def _spelt(column: str, names: tuple[str, ...]) -> pl.Expr:
+    """Entities and texts match in any letter case, as they do in deltas."""
+    return pl.col(column).str.to_lowercase().is_in([name.strip().lower() for name in names])
+
+
+def _items(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.LazyFrame:
+    """The items of one kind in the order of their adding, with `fields` read from their JSON."""
+    rows = _chosen(query.reduced(ledgers, latest_items(ledgers)), query)
+    rows = rows.filter(pl.col("kind") == kind, pl.col("change") != "removed")
+    if fields:
+        rows = rows.with_columns(pl.col("value").str.json_decode(pl.Struct(fields))).unnest("value")
+    return rows.sort(*_MODEL, "position")
+
+
+def _schema(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    text = pl.String
+    fields = _items(ledgers, query, "schema", type=text, description=text, required=pl.Boolean)
+    values = _items(ledgers, query, "attribute").select(*_MODEL, "item", populated=True)
+    return (
+        fields.join(values, on=(*_MODEL, "item"), how="left", maintain_order="left")
+        .with_columns(pl.col("populated").is_not_null())
+        .rename({"item": "key"})
+    )
+
+
+def _beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    band = pl.lit(None, pl.String)
+    bands = ledgers.rules.query.conviction_bands
+    for name in sorted(bands, key=bands.__getitem__):
+        band = pl.when(pl.col("conviction") >= bands[name]).then(pl.lit(name)).otherwise(band)
+    evidence = query.reduced(ledgers, EVIDENCE).drop("seq")
+    return (
+        _items(ledgers, query, "belief", conviction=pl.Float64)
+        .join(evidence, on=(*_MODEL, "position"), how="left", maintain_order="left")
+        .with_columns(pl.col("evidence").fill_null([]), statement="text", band=band)
+    )
+
+
+def _loops(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    fields = dict.fromkeys(("trigger", "priority", "resolution"), pl.String)
+    return _items(ledgers, query, "loop", **fields).with_columns(
+        description="text", open=pl.col("change") != "resolved"
+    )
+
+
+def memories(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    """Its names are the updater's own, since a row goes back to it as `existingModel`."""
+    text, item_id = pl.String, pl.col("item").alias("id")
+    loops = _loops(ledgers, query)
+    summary = {"userIntent": text, "spirit": text} | dict.fromkeys(
+        ("keyPoints", "decisions", "openLoops"), _TEXTS
+    )
+    lists = {
+        "schema": (
+            _schema(ledgers, query),
+            pl.struct("key", "type", "description", "required", "populated"),
+        ),
+        "beliefs": (
+            _beliefs(ledgers, query),
+            pl.struct(item_id, "statement", "conviction", "band", "evidence"),
+        ),
+        "openLoops": (
+            loops.filter("open"),
+            pl.struct(item_id, "description", "trigger", "priority"),
+        ),
+        "resolvedLoops": (
+            loops.filter(~pl.col("open")),
+            pl.struct(item_id, "description", "resolution"),
+        ),
+        "constraints": (
+            _items(ledgers, query, "constraint", type=text, source=text),
+            pl.struct(item_id, "type", description="text", source="source"),
+        ),
+        "relationships": (
+            _items(ledgers, query, "relationship", type=text, target=text),
+            pl.struct("type", "target"),
+        ),
+        "recentDialog": (_items(ledgers, query, "summary", **summary), pl.struct("time", *summary)),
+    }
+    attributes = (
+        _items(ledgers, query, "attribute")
+        .group_by(_MODEL)
+        .agg(attributes=json_object(pl.col("item"), pl.col("value")))
+    )
+    models = _items(ledgers, query, "model", type=text, subtype=text)
+    for name, (rows, entry) in lists.items():
+        models = models.join(rows.group_by(_MODEL).agg(entry.alias(name)), on=_MODEL, how="left")
+    return (
+        models.join(attributes, on=_MODEL, how="left")
+        .select(
+            *("agent", "entity", pl.col("model_id").alias("modelId"), "type", "subtype"),
+            pl.col("attributes").fill_null("{}"),
+            pl.col(*lists).fill_null([]),
+            updated="time",
+        )
+        .sort("agent", "entity")
+    )
+
+
+def questions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    unanswered = _schema(ledgers, query).filter(~pl.col("populated"))
+    return unanswered.select("agent", "entity", "key", "type", "description", "required", "time")
+
+
+def convictions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    columns = ("statement", "conviction", "band", "evidence", "item", "time")
+    return _beliefs(ledgers, query).select("agent", "entity", *columns)
+
+
+def loops(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    columns = ("description", "trigger", "priority", "item", "time")
+    return _loops(ledgers, query).filter("open").select("agent", "entity", *columns)
+
+
+def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    rows = query.matching(_chosen(query.prefix(ledgers, "memory_changes"), query), "kind")
+    if names := query.where.get("item"):
+        rows = rows.filter(pl.col("item").is_in(list(names)) | _spelt("text", names))
+    return rows.sort("agent", "seq").select(
+        *("agent", "entity", "time", pl.col("id").alias("record"), "kind", "change", "item"),
+        *("text", "value", "evidence", "source", "partition", "offset"),
+    )
+
+
+def _names(ledgers: Ledgers) -> pl.LazyFrame:
+    return ledgers.present(latest_items(ledgers)).select("agent", "entity")
+
+
+_FILTERS, _OPTIONS = ("agent", "entity"), ("as_of",)
+
+RESULTS = (
+    Result(
+        "memories",
+        "One row per agent and entity: the whole model, fit to hand back as `existingModel`.",
+        memories,
+        _FILTERS,
+        _OPTIONS,
+        _names,
+    ),
+    Result(
+        "questions",
+        "One row per open question: a field of a model's schema that has no value yet.",
+        questions,
+        _FILTERS,
+        _OPTIONS,
+        _names,
+    ),
+    Result(
+        "convictions",
+        "One row per belief about an entity: its conviction, band and evidence.",
+        convictions,
+        _FILTERS,
+        _OPTIONS,
+        _names,
+    ),
+    Result("loops", "One row per loop that is still open.", loops, _FILTERS, _OPTIONS, _names),
+    Result(
+        "memory-history",
+        "One row per change to a model, with the record that made it. `--item` takes an id, "
+        "a key or the text.",
+        history,
+        (*_FILTERS, "kind", "item"),
+        _OPTIONS,
+    ),
+)

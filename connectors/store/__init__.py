@@ -1,0 +1,1 @@
+"""A store's folder, its locks and its Parquet writer."""

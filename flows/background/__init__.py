@@ -1,0 +1,1 @@
+"""What the leader does beside the flow."""

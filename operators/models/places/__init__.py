@@ -1,0 +1,86 @@
+"""Place beliefs, on columns: per-event Python state would cost most of the time."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from beliefwax.operators.models.places.beliefs import Beliefs
+from beliefwax.operators.models.places.episodes import EpisodeReader
+from beliefwax.operators.models.places.impacts import Impacts
+from beliefwax.operators.runtime.batch import Arrays, Batch
+from beliefwax.operators.runtime.model import Applied, Layout, NewRows, Prepared
+from beliefwax.operators.runtime.window import Repeats
+from beliefwax.schemas.messages import Records
+from beliefwax.schemas.places import PlaceRules, belief_updates
+
+_AT_PLACES = np.array([[False, False], [True, False], [True, True]])
+
+
+class Places:
+    name = "places"
+    batch_size = 160_000
+
+    def __init__(self, rules: PlaceRules) -> None:
+        self._rules = rules
+        self._layout = Layout(belief_updates(rules), self._columns)
+        self._reader = EpisodeReader(rules)
+        self._impacts = Impacts(rules)
+
+    def prepare(self, records: Records) -> Prepared:
+        episodes, refused = self._reader.read(records)
+        if episodes is None:
+            return Prepared({}, {}, refused)
+        return Prepared(*self._impacts.of(episodes), refused)
+
+    def apply(self, state: Beliefs, share: Batch, repeats: Repeats) -> Applied:
+        places, is_first = share["places"], ~repeats.mask
+        result = Applied()
+        if len(ignored := share.rows[(places == 0) & is_first]):
+            result.ignored.update(share.labels["why_ignored"].take(ignored).to_pylist())
+        places = places * is_first
+        result.applied = int(np.count_nonzero(places))
+        if result.applied:
+            result.rows = self._update(state, share, places)
+        return result
+
+    def _update(self, state: Beliefs, share: Batch, places: NDArray[np.int8]) -> NewRows:
+        # An update is one episode at one of its places: 2 * episode, plus 1 for its second place.
+        updates = _AT_PLACES.take(places, axis=0).ravel().nonzero()[0]
+        order, chains = state.locate(share["belief"].ravel()[updates])
+        updates = updates[order]
+        origins, is_second = updates >> 1, (updates & 1).astype(np.bool_)
+        if self._rules.initial:
+            labels = share.labels.take(share.rows[origins[chains.new_heads]])
+            names = _place(labels, is_second[chains.new_heads]).to_pylist()
+            self._set_initial(state, chains.new_slots.tolist(), names)
+        decay, add, clock = (
+            share[name].take(origins, axis=0) for name in ("decay", "add", "clock")
+        )
+        scores, counts, seen = state.fold(chains, self._impacts.kept.take(decay), add, clock)
+        arrays: Arrays = {"is_second": is_second, "scores": scores, "counts": counts, "seen": seen}
+        return NewRows(self._layout, origins, arrays)
+
+    def _set_initial(self, state: Beliefs, slots: list[int], places: list[str]) -> None:
+        for slot, place in zip(slots, places, strict=True):
+            if initial := self._rules.initial.get(place):
+                state.scores[slot] = [initial.get(name, 0.0) for name in self._rules.dimensions]
+
+    def _columns(self, arrays: Arrays, labels: pa.RecordBatch) -> dict[str, Any]:
+        columns = {"place": _place(labels, arrays["is_second"]), "episodes": arrays["counts"]}
+        columns["seen_time"], columns["seen_tick"] = arrays["seen"].T
+        return columns | dict(zip(self._rules.dimensions, arrays["scores"].T, strict=True))
+
+    def restore(self, snapshot: tuple[bytes, ...] | None) -> Beliefs:
+        return Beliefs(len(self._rules.dimensions), snapshot)
+
+    def snapshot(self, state: Beliefs) -> tuple[bytes, ...]:
+        return state.snapshot()
+
+
+def _place(labels: pa.RecordBatch, is_second: NDArray[np.bool_]) -> pa.Array:
+    if not is_second.any():
+        return labels["place"]
+    return pc.if_else(is_second, labels["second_place"], labels["place"])

@@ -1,0 +1,1 @@
+"""What hosts a model: shards, the duplicate window, snapshots and Arrow."""

@@ -1,0 +1,80 @@
+"""The contract between a model and the operator that hosts it."""
+
+from collections import Counter
+from collections.abc import Callable, Sized
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import pyarrow as pa
+
+from beliefwax.operators.runtime.batch import Arrays, Batch
+from beliefwax.operators.runtime.window import Repeats
+from beliefwax.schemas.arrays import Indices
+from beliefwax.schemas.ledgers import Ledger
+from beliefwax.schemas.messages import Records
+
+State = TypeVar("State", bound=Sized)
+
+
+class Prepared(NamedTuple):
+    """The records that were not refused, as columns of equal length.
+
+    `arrays` holds `key`, the hash that picks the shard. A model that wants the duplicate window
+    adds `identity` and `digest`, a hash of the content. One whose `apply` can refuse adds `record`,
+    the original bytes.
+    """
+
+    arrays: Arrays
+    labels: dict[str, pa.Array]
+    refused: dict[int, str]
+
+
+class Layout(NamedTuple):
+    """How a model's arrays become a ledger's columns."""
+
+    ledger: Ledger
+    columns: Callable[[Arrays, pa.RecordBatch], dict[str, Any]] = lambda arrays, labels: {}
+    """Given the rows' arrays and labels. A column that it leaves out is the label of that name."""
+
+
+class NewRows(NamedTuple):
+    """Rows for one ledger. They are put together later, for all shards at once."""
+
+    layout: Layout
+    origins: Indices
+    """For each row, its record's index in the share."""
+    arrays: Arrays
+    made: pa.RecordBatch | None = None
+    """The columns that are Arrow already."""
+
+
+@dataclass
+class Applied:
+    """How each record of a share ended, apart from those that the window caught."""
+
+    rows: NewRows | None = None
+    applied: int = 0
+    duplicates: int = 0
+    ignored: Counter[str] = field(default_factory=Counter)
+    refused: dict[int, str] = field(default_factory=dict)
+
+
+class Model(Protocol[State]):
+    """State and two functions over batches, with no I/O and no clock."""
+
+    name: str
+    """Names the model's step in recovery state, so it never changes."""
+    batch_size: int
+    """The most records of a backlog to prepare before the shards take their shares."""
+
+    def prepare(self, records: Records) -> Prepared:
+        """Do all that needs no state. Called once per poll, before the split into shards."""
+
+    def apply(self, state: State, share: Batch, repeats: Repeats) -> Applied:
+        """Fold a shard's records into its state, in order, passing over `repeats.mask`."""
+
+    def restore(self, snapshot: Any | None) -> State:
+        """A shard's state; empty for None."""
+
+    def snapshot(self, state: State) -> Any:
+        """A copy of the state in plain values and bytes: a pickled class breaks when renamed."""

@@ -1,0 +1,60 @@
+"""The last, stateless step of the operator: the shards' rows become Arrow, all at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from beliefwax.operators.runtime.model import NewRows
+from beliefwax.schemas.arrays import stable_sort
+from beliefwax.schemas.messages import Rows
+from beliefwax.schemas.tables import arrow_schema, as_arrow
+
+T = TypeVar("T")
+
+
+class ShardRows(NamedTuple):
+    """One shard's new rows. They never leave their process."""
+
+    rows: NewRows
+    """Their origins index `labels`."""
+    labels: pa.RecordBatch
+
+
+def to_arrow(items: Iterable[ShardRows | T]) -> Iterator[Rows | T]:
+    """One batch per ledger. Whatever else is among the items passes through."""
+    by_ledger = defaultdict(list)
+    for item in items:
+        if isinstance(item, ShardRows):
+            by_ledger[item.rows.layout.ledger.name].append(item)
+        else:
+            yield item
+    for name, parts in by_ledger.items():
+        yield Rows(name, _join(parts))
+
+
+def _join(parts: list[ShardRows]) -> pa.RecordBatch:
+    sources = {id(part.labels): part.labels for part in parts}
+    starts = dict(zip(sources, accumulate(map(len, sources.values()), initial=0), strict=False))
+    labels = pa.concat_batches(sources.values()) if len(sources) > 1 else parts[0].labels
+    origins = np.concatenate([rows.origins + starts[id(source)] for rows, source in parts])
+    first = parts[0].rows
+    arrays = {name: np.concatenate([p.rows.arrays[name] for p in parts]) for name in first.arrays}
+    columns = {}
+    if first.made is not None:
+        made = pa.concat_batches([part.rows.made for part in parts])
+        columns = dict(zip(made.column_names, made.columns, strict=True))
+    else:
+        # Most columns are labels, then. Back in log order, those are often in place already.
+        origins, order = stable_sort(origins)
+        arrays = {name: array.take(order, axis=0) for name, array in arrays.items()}
+    if not np.array_equal(origins, np.arange(len(labels))):
+        labels = labels.take(origins)
+
+    columns |= first.layout.columns(arrays, labels) | {"seq": arrays["seq"]}
+    schema = arrow_schema(first.layout.ledger)
+    filled = [columns[f.name] if f.name in columns else labels[f.name] for f in schema]
+    return pa.RecordBatch.from_arrays(list(map(as_arrow, filled, schema.types)), schema=schema)
