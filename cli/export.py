@@ -42,7 +42,7 @@ def export_dead_letters(
     from beliefwax.analytics import Store
     from beliefwax.connectors.kafka.framing import Registry, registry_settings
     from beliefwax.connectors.store.durable import replacing
-    from beliefwax.schemas.decoding import OVERSIZED
+    from beliefwax.schemas.decoding.records import OVERSIZED
 
     kafka = kafka_settings("", "", kafka_config)
     registry = Registry(registry_settings(kafka, schema_registry)) if schema_registry else None
@@ -75,7 +75,7 @@ def export_dead_letters(
 
 
 def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:
-    from beliefwax.schemas.decoding import unframed
+    from beliefwax.schemas.decoding.records import unframed
 
     deadline = time.monotonic() + _REGISTRY_TIMEOUT
     while registry and not registry.knows(records):

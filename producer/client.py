@@ -11,10 +11,10 @@ from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder
+from beliefwax.schemas.decoding.normalise import MAX_DEPTH
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
-from beliefwax.schemas.normalise import MAX_DEPTH
 
 _DECODERS = {stream: Decoder(kind) for stream, kind in STREAMS.items()}
 

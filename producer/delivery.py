@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from beliefwax.connectors.kafka.admin import Admin
 from beliefwax.connectors.kafka.settings import KafkaSettings
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.errors import BeliefwaxError
 
 _NO_TIMESTAMP = -1

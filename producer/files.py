@@ -7,7 +7,7 @@ from typing import NamedTuple
 from beliefwax.connectors.files.formats import Chunk, read_chunks
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS, event_type
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.rules import Rules

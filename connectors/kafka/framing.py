@@ -11,10 +11,10 @@ from typing import Any
 
 from beliefwax.connectors.kafka.settings import REGISTRY_PREFIXES, KafkaSettings
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import FRAME_BYTES, MAX_RECORD_BYTES, OVERSIZED, Decoder
+from beliefwax.schemas.decoding.normalise import plain, to_json
+from beliefwax.schemas.decoding.records import FRAME_BYTES, MAX_RECORD_BYTES, OVERSIZED, Decoder
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
 from beliefwax.schemas.messages import Records
-from beliefwax.schemas.normalise import plain, to_json
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from xxhash import xxh3_128_hexdigest
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.process.gauges import Gauges
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.vitals import Vital
 
 log = logging.getLogger(__name__)

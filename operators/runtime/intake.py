@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from beliefwax.operators.runtime.batch import Batch, sorted_by, whole
 from beliefwax.operators.runtime.model import Model
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES, blanked
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, blanked
 from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES, POSITION
 from beliefwax.schemas.messages import Counters, Records, Rows
 from beliefwax.schemas.tables import arrow_schema

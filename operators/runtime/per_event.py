@@ -15,7 +15,7 @@ from beliefwax.operators.runtime.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.runtime.window import Repeats
 from beliefwax.schemas.arrays import ABSENT
 from beliefwax.schemas.catalog import MODEL_EVENTS
-from beliefwax.schemas.decoding import Decoder
+from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event, Instant
 from beliefwax.schemas.ledgers import Ledger, Row

@@ -12,7 +12,7 @@ from beliefwax.connectors.kafka.admin import Admin
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.producer.simulator import simulate
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES, Decoder
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from tests.producer.topics import closed_port, read_topic
 from tests.support import COMMAND, beliefwax, encode, episode, wait_for, write_lines

@@ -1,6 +1,6 @@
 import pytest
 
-from beliefwax.schemas.decoding import Decoder
+from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.places import Episode
 from tests.support import encode, episode
 

@@ -4,7 +4,7 @@ import pytest
 
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.dates import read_time
-from beliefwax.schemas.decoding import Decoder
+from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from tests.support import encode, episode
 

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from beliefwax.schemas.normalise import BOOLEANS, bare, is_shallow, plain
+from beliefwax.schemas.decoding.normalise import BOOLEANS, bare, is_shallow, plain
 
 Read = Callable[[str, str | None], Any]
 """Takes the text, and the decimal mark where that is known."""

@@ -17,8 +17,8 @@ from beliefwax.connectors.files.formats.cells import (
 )
 from beliefwax.connectors.files.formats.chunks import InputFile
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import Decoder
-from beliefwax.schemas.normalise import bare, plain, to_json
+from beliefwax.schemas.decoding.normalise import bare, plain, to_json
+from beliefwax.schemas.decoding.records import Decoder
 
 _SEPARATOR = re.compile(r"[\W_]+")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")

@@ -12,7 +12,7 @@ from beliefwax.connectors.files.formats.chunks import (
     Parser,
 )
 from beliefwax.connectors.files.formats.columns import Columns
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES, NOT_UTF8, OVERSIZED, is_utf8
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, NOT_UTF8, OVERSIZED, is_utf8
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 50

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from beliefwax.connectors.files.formats.chunks import KEPT_BYTES, Chunk, Ending, InputFile, Parser
-from beliefwax.schemas.decoding import MAX_RECORD_BYTES
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 
 _IS_MARK = np.isin(np.arange(256), list(b"[]{},"))
 _DEPTH_STEP = np.isin(np.arange(256), list(b"[{")) * 1 - np.isin(np.arange(256), list(b"]}"))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from beliefwax.operators.runtime.batch import Arrays
 from beliefwax.operators.runtime.hashing import hash_texts
 from beliefwax.schemas.arrays import ABSENT, ColumnBuilder, Integers
-from beliefwax.schemas.decoding import Decoder
+from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS
 from beliefwax.schemas.messages import Records
 from beliefwax.schemas.places import Channel, Episode, PlaceRules, Role, Tier, episode_type

@@ -11,7 +11,7 @@ import pytest
 
 from beliefwax.connectors.files.formats import chunks, content, read_chunks
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import Decoder
+from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import BeliefwaxError
 from tests.fuzz import FORMATS, as_file, samples
 from tests.support import encode, episode

@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from beliefwax.schemas import dates
+from beliefwax.schemas.decoding.normalise import MAX_DEPTH, is_shallow, normaliser
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event, instant_of
-from beliefwax.schemas.normalise import MAX_DEPTH, is_shallow, normaliser
 
 MAX_RECORD_BYTES = 1024 * 1024
 FRAME_BYTES = 5
