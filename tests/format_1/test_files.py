@@ -1,0 +1,66 @@
+"""A store of format 1 that has read files, which every later version must continue.
+
+Commit 71d1a11 wrote `files/store/` from `files/before/` under `files/rules.toml`. Two of those
+files end in half a line, and `files/after/` holds them and one Parquet file once they had grown.
+`files/beliefs.csv` is what that commit made of both. None of it may ever be written again.
+"""
+
+import pickle
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from beliefwax.analytics import Store
+from tests.support import beliefwax
+
+HERE = Path(__file__).parent / "files"
+READ_BEFORE, READ_AFTER = 46, 57
+
+
+@pytest.fixture
+def store(tmp_path):
+    return shutil.copytree(HERE / "store", tmp_path / "store")
+
+
+@pytest.fixture
+def events(tmp_path):
+    return shutil.copytree(HERE / "before", tmp_path / "events")
+
+
+def pretend_it_read(folder, store):
+    """Format 1 knows a file by its absolute path, so put this folder into the saved positions."""
+    with closing(sqlite3.connect(store / "state" / "part-0.sqlite3")) as database, database:
+        saved = "SELECT rowid, ser_change FROM snaps WHERE state_key = 'files-episodes'"
+        for row, state in database.execute(saved).fetchall():
+            moved = {str(folder / Path(path).name): at for path, at in pickle.loads(state).items()}
+            change = "UPDATE snaps SET ser_change = ? WHERE rowid = ?"
+            database.execute(change, (pickle.dumps(moved), row))
+
+
+def counts(store):
+    return Store(store).status().select("read", "duplicates", "dead_letters").sum().row(0)
+
+
+def test_it_neither_refuses_nor_repeats_its_files(store, events):
+    pretend_it_read(events, store)
+    beliefwax("run", events, "--store", store)
+    assert counts(store) == (READ_BEFORE, 0, 2)
+
+    shutil.copytree(HERE / "after", events, dirs_exist_ok=True)
+    beliefwax("run", events, "--store", store, "--rules", HERE / "rules.toml")
+    assert counts(store) == (READ_AFTER, 0, 2)
+    expected = pl.read_csv(HERE / "beliefs.csv")
+    beliefs = Store(store).query("beliefs").select(expected.columns)
+    assert_frame_equal(beliefs, expected, check_dtypes=False, rel_tol=1e-12, abs_tol=1e-15)
+
+
+def test_it_refuses_a_file_that_has_changed(store, events):
+    pretend_it_read(events, store)
+    sheet = events / "episodes-2.csv"
+    sheet.write_bytes(sheet.read_bytes().replace(b"b3;", b"b9;"))
+    assert "has changed" in beliefwax("run", events, "--store", store, status=1).stderr
