@@ -8,6 +8,8 @@ from msgspec import Struct
 from beliefwax.schemas.events import Event, Id, Instant, Millis, doc, instant_of
 from beliefwax.schemas.ledgers import Row, columns_of, model_ledger
 
+Verdict = Literal["accepted", "redirected", "asked_back", "informed", "unclear"]
+
 
 class SessionEvent(Event, kw_only=True):
     needs_time: ClassVar[bool] = True
@@ -30,7 +32,7 @@ class Answer(SessionEvent, kw_only=True):
     repo: Annotated[str | None, doc("The repository.")] = None
     question: Annotated[str | None, doc("What was asked.")] = None
     options: Annotated[tuple[str, ...], doc("An answer such as `2` or `b` picks one.")] = ()
-    proceeds: Annotated[str | None, doc("The option that lets the plan go ahead.")] = None
+    proceeds: Annotated[str | None, doc("The option that goes ahead, or is recommended.")] = None
     answer: Annotated[str | None, doc("Absent while the question is open.")] = None
     answered_by: Annotated[str | None, doc("Who answered; by default, who was asked.")] = None
     answered_time: Annotated[datetime | None, doc("When; by default, when it was asked.")] = None
@@ -38,6 +40,11 @@ class Answer(SessionEvent, kw_only=True):
     dismissed: Annotated[str | None, doc("Why it was closed with no answer.")] = None
     dismissed_time: Annotated[datetime | None, doc("When; by default, when it was asked.")] = None
     dismissed_ms: Annotated[Millis | None, doc("The same, in epoch milliseconds.")] = None
+    verdict: Annotated[Verdict | None, doc("What the answer meant; by default, it is read.")] = None
+    one_sided: Annotated[bool, doc("Its log omits some decisions, so it enters no share.")] = False
+    tool: Annotated[str | None, doc("The tool that it is about.")] = None
+    command: Annotated[str | None, doc("The command that it is about, such as `go test`.")] = None
+    files: Annotated[tuple[str, ...], doc("The files that it is about.")] = ()
 
     def answered_at(self) -> Instant | None:
         return instant_of("answered_time", self.answered_time, self.answered_ms)
@@ -64,6 +71,7 @@ class Veto(SessionEvent, kw_only=True):
     merged: Annotated[bool | None, doc("When absent, the `merges` stream decides.")] = None
     strong: Annotated[bool, doc("Only a strong regret can be a miss.")] = True
     correction: Annotated[str | None, doc("The reason.")] = None
+    files: Annotated[tuple[str, ...], doc("The files that had to change, for rework.")] = ()
 
 
 class Merge(SessionEvent, kw_only=True):
@@ -75,10 +83,17 @@ class Merge(SessionEvent, kw_only=True):
     landed: Annotated[bool, doc("False when the commit leaves HEAD.")] = True
 
 
+class Reading(Struct, frozen=True, forbid_unknown_fields=True):
+    """How the kinds that people answer in their own words are read."""
+
+    kinds: dict[Id, Verdict]
+
+
 class QueenRules(Struct, frozen=True, forbid_unknown_fields=True):
     escalations: dict[Id, Id]
     ignored_kinds: tuple[Id, ...]
     yes_words: tuple[Id, ...]
+    reading: Reading
 
 
 class QueenLine(Row):
