@@ -6,8 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from beliefwax.analytics.report.findings import findings
-from beliefwax.analytics.report.sections import sections
+from beliefwax.analytics.report.contents import findings, sections
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.schemas.wording import counted
 

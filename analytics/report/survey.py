@@ -26,14 +26,14 @@ class Survey:
     def __init__(self, ledgers: Ledgers) -> None:
         self.rules = ledgers.rules
         self.path = ledgers.folder.path
-        self._ledgers = ledgers
+        self.ledgers = ledgers
         self._results: dict[tuple[Any, ...], pl.DataFrame] = {}
 
     def result(self, name: str, **options: str) -> pl.DataFrame:
         key = (name, *options.items())
         if key not in self._results:
             result = RESULTS[name]
-            self._results[key] = result.job(self._ledgers, result.ask(options)).collect()
+            self._results[key] = result.job(self.ledgers, result.ask(options)).collect()
         return self._results[key]
 
     def command(self, *arguments: str) -> str:
@@ -49,7 +49,7 @@ class Survey:
 
     @cached_property
     def _beliefs(self) -> pl.DataFrame:
-        return self._ledgers.present(places.latest_beliefs(self._ledgers)).collect()
+        return self.ledgers.present(places.latest_beliefs(self.ledgers)).collect()
 
     @cached_property
     def agents(self) -> int:
@@ -77,7 +77,7 @@ class Survey:
     def _history(self) -> pl.DataFrame:
         query = Query({} if self.sample is None else {"agent": tuple(self.sample)})
         unused = ("episode_id", "tags", "weight", "role", "source", "partition", "offset")
-        return places.history(self._ledgers, query).drop(unused).collect()
+        return places.history(self.ledgers, query).drop(unused).collect()
 
     @cached_property
     def _added(self) -> pl.DataFrame:

@@ -1,0 +1,22 @@
+"""A report's findings and sections, from each subject in turn."""
+
+from beliefwax.analytics.report.parts import Finding, Section
+from beliefwax.analytics.report.subjects import agents, escalations, places, quality
+from beliefwax.analytics.report.survey import Survey
+
+_SUBJECTS = (places, escalations, agents, quality)
+
+
+def findings(survey: Survey) -> list[Finding]:
+    """What a survey shows, in plain sentences. Each claim has a test behind it, or is a count."""
+    return [finding for subject in _SUBJECTS for finding in subject.findings(survey)]
+
+
+def sections(survey: Survey) -> list[Section]:
+    """The evidence. A panel or section with nothing to show is left out."""
+    return [
+        section._replace(panels=panels)
+        for subject in _SUBJECTS
+        for section in subject.sections(survey)
+        if (panels := [panel for panel in section.panels if panel.views or panel.rows])
+    ]

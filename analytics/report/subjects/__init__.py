@@ -1,0 +1,1 @@
+"""One module to a subject, each with `findings(survey)` and `sections(survey)`."""

@@ -1,0 +1,89 @@
+"""What the report says of agents: their false beliefs, open loops, skills and health."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from beliefwax.analytics.report.parts import Finding, Panel, Section, table
+from beliefwax.analytics.report.survey import Survey
+from beliefwax.schemas.wording import counted
+
+
+def findings(survey: Survey) -> Iterator[Finding]:
+    wrong = survey.result("false-beliefs")
+    for row in wrong.sort("closed", maintain_order=True).head(1).to_dicts():
+        yield Finding(
+            "scenes",
+            "plain",
+            f"Agents hold {counted(wrong.height, 'false belief')} about where things are",
+            f"In {row['room']}, {row['subject']} thinks that the {row['container']} holds "
+            f"{row['holds'] or 'nothing'}. It holds {row['truth'] or 'nothing'}.",
+            survey.command("query", "false-beliefs"),
+        )
+    for row in survey.declining.head(1).to_dicts():
+        yield Finding(
+            "competence",
+            "bad",
+            f"{row['agent']} is getting worse at {row['capability']}",
+            f"Its score is {row['score']:.2f} of 1, and its recent outcomes fall by more than "
+            f"chance would give.{_others(survey.declining, 'skill')}",
+            survey.command("query", "competence", "--agent", row["agent"]),
+        )
+    for row in survey.unhealthy.head(1).to_dicts():
+        yield Finding(
+            "health",
+            "bad",
+            f"The {row['module']} module of {row['agent']} is unhealthy",
+            f"Its health is {row['score']:.2f} of 1, which makes its status {row['status']}."
+            + _others(survey.unhealthy, "module"),
+            survey.command("query", "health", "--agent", row["agent"]),
+        )
+
+
+def _others(rows: pl.DataFrame, name: str) -> str:
+    return f" The same goes for {counted(rows.height - 1, f'other {name}')}." * (rows.height > 1)
+
+
+def sections(survey: Survey) -> Iterator[Section]:
+    yield Section(
+        "scenes",
+        "False beliefs",
+        survey.command("query", "false-beliefs"),
+        [*_false_beliefs(survey)],
+    )
+    yield Section("loops", "Open loops", survey.command("query", "loops"), [*_loops(survey)])
+    yield Section(
+        "competence",
+        "Declining competence",
+        survey.command("query", "competence"),
+        [*_competence(survey)],
+    )
+    yield Section(
+        "health", "Unhealthy modules", survey.command("query", "health"), [*_health(survey)]
+    )
+
+
+def _false_beliefs(survey: Survey) -> Iterator[Panel]:
+    wrong = survey.result("false-beliefs").sort("closed", maintain_order=True)
+    wrong = wrong.with_columns(pl.col("holds", "truth").fill_null("(empty)"))
+    columns = ("room", "subject", "container", "holds", "truth")
+    yield table("Who is wrong about what a container holds, open rooms first", wrong, *columns)
+
+
+def _loops(survey: Survey) -> Iterator[Panel]:
+    loops = survey.result("loops").sort("time", nulls_last=True, maintain_order=True)
+    columns = ("time", "agent", "entity", "description", "priority")
+    yield table("What agents still mean to follow up, the oldest first", loops, *columns)
+
+
+def _competence(survey: Survey) -> Iterator[Panel]:
+    columns = ("agent", "capability", "score", "slope", "outcomes")
+    yield table(
+        "Outcomes that are falling by more than chance would give", survey.declining, *columns
+    )
+
+
+def _health(survey: Survey) -> Iterator[Panel]:
+    signals = ("heartbeat", "errors", "latency", "dependencies")
+    columns = ("agent", "module", "status", "score", *signals)
+    yield table("Health and its four signals, from 0 (bad) to 1", survey.unhealthy, *columns)
