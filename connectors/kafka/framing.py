@@ -80,7 +80,7 @@ class Registry:
                 raise self._failure
         return frames <= self._schemas.keys()
 
-    def decoded(self, records: Records) -> Records:
+    def decoded(self, records: Records, *, is_mapped: bool = False) -> Records:
         """With JSON in place of Avro. A record that is refused keeps its own bytes."""
         if min(records.values, default=b"") >= b"\1":  # none is framed
             return records
@@ -88,7 +88,8 @@ class Registry:
         for index, value in enumerate(records.values):
             try:
                 if (as_json := self.as_json(value)) is not value:
-                    self._decoders[records.stream].one(as_json)
+                    if not is_mapped:
+                        self._decoders[records.stream].one(as_json)
                     rendered[index] = as_json
             except InvalidEvent as refusal:
                 refused[index] = str(refusal)

@@ -1,6 +1,6 @@
 """Where a store stands in each topic, and when it must not go on from there."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypedDict
 
@@ -22,10 +22,21 @@ class Subscription:
     until_caught_up: bool = False
     skip_expired: bool = False
     registry: RegistrySettings | None = None
+    mapped: Mapping[str, str] = field(default_factory=dict)
+    """Under a map, the topic that feeds each of its streams. No other topic is read."""
 
-    def topics(self) -> dict[str, str]:
-        """The stream of each topic that may be read."""
-        return {self.kafka.topic(stream): stream for stream in self.streams or STREAMS}
+    @property
+    def is_named(self) -> bool:
+        """Whether the user chose the topics, so that each must exist."""
+        return bool(self.streams or self.mapped)
+
+    def topics(self) -> dict[str, list[str]]:
+        """The streams that each topic feeds."""
+        topics: dict[str, list[str]] = {}
+        for stream, topic in (self.mapped or {s: self.kafka.topic(s) for s in STREAMS}).items():
+            if not self.streams or stream in self.streams:
+                topics.setdefault(topic, []).append(stream)
+        return topics
 
 
 class ReaderState(TypedDict):
@@ -73,9 +84,11 @@ class Positions:
 
 def survey(subscription: Subscription, saved: Positions) -> Offsets:
     """The end of each partition to read. Refuses whatever would make the run wrong."""
+    if not subscription.topics():
+        raise BeliefwaxError("--streams names none of the map's streams")
     admin = Admin(subscription.kafka)
     listing = admin.describe(subscription.topics())
-    needed: Collection[str] = subscription.topics() if subscription.streams else saved.ids
+    needed: Collection[str] = subscription.topics() if subscription.is_named else saved.ids
     for name, why in listing.absent.items():
         if name in needed:
             raise absent_topic(name, why)

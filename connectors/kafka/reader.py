@@ -81,7 +81,7 @@ class KafkaReader:
             self._follow_topics()
         if self._consumer is None:
             return []
-        sizes = {topic: enough[stream] for topic, stream in self._streams.items()}
+        sizes = {topic: min(enough[s] for s in streams) for topic, streams in self._streams.items()}
         wait = 0.01 if self.behind else 0
         polled = self._held or poll(self._consumer, len(self._assigned), sizes, wait)
         if self._registry is not None:
@@ -89,10 +89,12 @@ class KafkaReader:
             self._held = None if self._registry.knows(values) else polled
             if self._held:
                 return []
+        is_mapped = bool(self._subscription.mapped)
         taken = [
-            self._registry.decoded(records) if self._registry else records
+            self._registry.decoded(records, is_mapped=is_mapped) if self._registry else records
             for topic, messages in polled.by_topic.items()
-            if (records := self._take(topic, messages, counters)).values
+            for records in self._take(topic, messages, counters)
+            if records.values
         ]
         for event in polled.events:
             self._on_event(event, counters)
@@ -144,7 +146,7 @@ class KafkaReader:
         self._assigned.add(where)
         self._behind.add(where)
 
-    def _take(self, topic: str, messages: Messages, counters: Counters) -> Records:
+    def _take(self, topic: str, messages: Messages, counters: Counters) -> list[Records]:
         values, times = messages.values, messages.times.array()
         offsets, partitions = messages.offsets.array(), messages.partitions.array()
         keep = np.ones(len(values), np.bool_)
@@ -160,15 +162,16 @@ class KafkaReader:
                 self._behind.discard(where)
             self._advance(where, reached)
             self._report(where, int(np.count_nonzero(keep & here)), counters)
-        stream = self._streams[topic]
+        streams = self._streams[topic]
         if not all(values):
             tombstones = keep & [value is None for value in values]
-            counters.count(stream, "ignored", int(np.count_nonzero(tombstones)), "a tombstone")
+            for stream in streams:
+                counters.count(stream, "ignored", int(np.count_nonzero(tombstones)), "a tombstone")
             keep &= ~tombstones
         if not keep.all():
             values = list(compress(values, keep))
             offsets, partitions, times = offsets[keep], partitions[keep], times[keep]
-        return Records(stream, topic, values, offsets, partitions, times)
+        return [Records(stream, topic, values, offsets, partitions, times) for stream in streams]
 
     def _advance(self, where: tuple[str, int], offset: int) -> None:
         if self._stop_at is not None and offset >= self._stop_at[where]:
@@ -184,7 +187,8 @@ class KafkaReader:
         now = (offset, max(0, self._watch.ends.get(where, 0) - offset))
         if records or self._reported.get(where) != now:
             self._reported[where] = now
-            counters.read(Origin(self._streams[where[0]], *where), records, *now)
+            for stream in self._streams[where[0]]:
+                counters.read(Origin(stream, *where), records, *now)
 
     def _on_event(self, event: Any, counters: Counters) -> None:
         error, where = event.error(), (event.topic(), event.partition())
@@ -212,7 +216,8 @@ class KafkaReader:
                 if lost := self._at.check_range(where, start, end, self._subscription.skip_expired):
                     warning = f"offsets of partition {where[1]} expired unread, and were skipped"
                     log.warning("%s: %s %s", where[0], f"{lost:,}", warning)
-                    counters.count(self._streams[where[0]], "warning", lost, warning)
+                    for stream in self._streams[where[0]]:
+                        counters.count(stream, "warning", lost, warning)
                     self._at.offsets[where] = start
         self._assign(where)
 
