@@ -10,6 +10,15 @@ from beliefwax.schemas.ledgers import Row, columns_of, model_ledger
 
 Verdict = Literal["accepted", "redirected", "asked_back", "informed", "unclear"]
 
+LINE_OF_VERDICT: dict[Verdict, str] = {
+    "accepted": "stamp",
+    "redirected": "no",
+    "asked_back": "asked_back",
+    "informed": "informed",
+    "unclear": "unclear",
+}
+VERDICT_OF_LINE = {line: verdict for verdict, line in LINE_OF_VERDICT.items()}
+
 
 class SessionEvent(Event, kw_only=True):
     needs_time: ClassVar[bool] = True
@@ -97,7 +106,12 @@ class QueenRules(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class QueenLine(Row):
-    line: Annotated[str, "`raised`, `no`, `stamp`, `dismissed`, `missed` or `merge_unknown`."]
+    line: Annotated[
+        str,
+        "Of a question: `raised`, then `no`, `stamp`, `asked_back`, `informed`, `unclear`, "
+        "`one_sided` or `dismissed`. Of a veto: `missed` or `merge_unknown`, and `rework` or "
+        "`rework_asked`.",
+    ]
     sign: Annotated[int, "1, or -1 to take back an earlier line that a late record overturned."]
     time: Annotated[Instant, "When the question was raised or closed, or the veto made."]
     node: Annotated[str, "The node."]
@@ -108,6 +122,10 @@ class QueenLine(Row):
     repo: Annotated[str | None, "The repository."]
     text: Annotated[str | None, "The question, answer, reason for dismissal or correction."]
     waited_seconds: Annotated[float | None, "From the question to its closing."]
+    verdict: Annotated[str | None, "On a `one_sided` line: the verdict, if the log has one."]
+    tool: Annotated[str | None, "The tool that the question was about."]
+    command: Annotated[str | None, "The command that the question was about."]
+    files: Annotated[tuple[str, ...] | None, "The files of the question or veto."]
 
 
 QUEEN_LINES = model_ledger(

@@ -1,22 +1,86 @@
 """What an answer meant. The queen reads answers with this, and so may whoever sends them."""
 
 import re
+import unicodedata
+from functools import lru_cache
 
 from beliefwax.schemas.queen import Answer, QueenRules, Verdict
+
+Words = tuple[str, ...]
 
 _WORD = re.compile(r"[^\W_]+")
 
 
 class AnswerReader:
     def __init__(self, rules: QueenRules) -> None:
-        self._kinds = rules.reading.kinds
-        self._yes_words = set(rules.yes_words)
+        self._proceeds = {kind.lower(): text for kind, text in rules.escalations.items()}
+        # A kind that the rules define in another way keeps that meaning.
+        taken = {*self._proceeds, *map(str.lower, rules.ignored_kinds)}
+        self.free_kinds = {
+            kind.lower(): verdict
+            for kind, verdict in rules.reading.kinds.items()
+            if kind.lower() not in taken
+        }
+        self.kinds = (*self._proceeds, *self.free_kinds)
+        """The kinds that are escalations."""
+        self._yes_words = {word for text in rules.yes_words for word in _words(text)}
+        self._yes_signs = [text for text in rules.yes_words if not _words(text)]
 
     def verdict(self, event: Answer) -> Verdict | None:
-        """The given verdict, else that of the answer's words; None if there is neither."""
+        """The given verdict, else that of the answer's words; None if there is neither.
+
+        The event's kind must be one of `kinds`.
+        """
         if event.verdict is not None or event.answer is None:
             return event.verdict
-        said = _WORD.findall(event.answer.lower())
-        if event.answer == event.proceeds or (said and self._yes_words.issuperset(said)):
+        kind = event.kind.strip().lower()
+        answer = _spelt_out(event.answer, event.options)
+        if not _words(answer):
+            return self._wordless(answer, event)
+        proceeds = event.proceeds or self._proceeds.get(kind, "")
+        if self._is_stamp(answer, proceeds, event.options):
             return "accepted"
-        return self._kinds[event.kind]
+        return self.free_kinds.get(kind, "redirected")
+
+    def _wordless(self, answer: str, event: Answer) -> Verdict:
+        if answer == event.proceeds or any(sign in answer for sign in self._yes_signs):
+            return "accepted"
+        has_sign = any(unicodedata.category(each) == "So" for each in answer)
+        return "redirected" if has_sign else "unclear"
+
+    def _is_stamp(self, answer: str, proceeds: str, options: Words) -> bool:
+        ahead, chosen = _option_for(proceeds, options), _option_in(answer, options)
+        if ahead is not None and chosen not in (None, ahead):
+            return False
+        return _begins(answer, proceeds) or self._yes_words.issuperset(_words(answer))
+
+
+@lru_cache(maxsize=256)  # options and short answers come again and again
+def _words(text: str) -> Words:
+    return tuple(_WORD.findall(text.lower()))
+
+
+def _spelt_out(answer: str, options: Words) -> str:
+    """The option that `1`, `2`, ... or `a`, `b`, ... stands for; else the answer."""
+    said = _words(answer)
+    if len(said) == 1 and answer not in options:
+        for index, option in enumerate(options):
+            if said[0] == str(index + 1) or (index < 26 and said[0] == chr(ord("a") + index)):
+                return option
+    return answer
+
+
+def _begins(text: str, start: str) -> bool:
+    return bool(words := _words(start)) and _words(text)[: len(words)] == words
+
+
+def _option_for(proceeds: str, options: Words) -> str | None:
+    """The option that goes ahead: the shortest that begins with `proceeds`."""
+    fitting = (option for option in options if _begins(option, proceeds))
+    return proceeds if proceeds in options else min(fitting, key=len, default=None)
+
+
+def _option_in(answer: str, options: Words) -> str | None:
+    """The option that was chosen: the longest that the answer begins with."""
+    fitting = (option for option in options if _begins(answer, option))
+    return answer if answer in options else max(fitting, key=len, default=None)

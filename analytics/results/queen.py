@@ -4,30 +4,43 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
+from beliefwax.schemas.queen import VERDICT_OF_LINE, QueenLine
 
-_FILTERS = ("engineer", "repo", "kind", "node")
+_DAILY = ("engineer", "repo", "kind", "node", "tool", "command")
+_FILTERS = (*_DAILY, "session")
+_VETO_FILTERS = ("engineer", "repo", "kind", "node", "session")
 _PERIOD = ("since", "until", "as_of")
 _GROUPS = {
     "day": pl.col("time").dt.date(),
     "week": pl.col("time").dt.truncate("1w").dt.date(),
     **{name: pl.col(name) for name in _FILTERS},
 }
-_COUNTED = {"no": "no", "stamps": "stamp", "missed": "missed", "merge_unknown": "merge_unknown"}
+_UNREWARDED = (
+    "merge_unknown",
+    "asked_back",
+    "informed",
+    "unclear",
+    "one_sided",
+    "rework",
+    "rework_asked",
+)
+_COUNTED = {"no": "no", "stamps": "stamp", "missed": "missed"} | {n: n for n in _UNREWARDED}
+_ANSWERED = (*VERDICT_OF_LINE, "one_sided")
 _QUESTION = ("node", "session", "id")
 _Z_95 = 1.959964
 
 DAILY_LINES = Aggregate(
-    "daily-queen-lines",
+    "daily-queen-lines-2",
     "queen_lines",
-    lambda rows: rows.group_by(pl.col("time").dt.truncate("1d"), "line", *_FILTERS).agg(
+    lambda rows: rows.group_by(pl.col("time").dt.truncate("1d"), "line", *_DAILY).agg(
         pl.col("sign").sum()
     ),
 )
 
 
 def team_yield(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    is_timed = query.since or query.until or query.as_of
-    lines = _asked(ledgers.scan("queen_lines") if is_timed else ledgers.present(DAILY_LINES), query)
+    is_finer = query.since or query.until or query.as_of or "session" in (*query.by, *query.where)
+    lines = _asked(ledgers.scan("queen_lines") if is_finer else ledgers.present(DAILY_LINES), query)
     sums = {
         name: pl.col("sign").filter(pl.col("line") == line).sum() for name, line in _COUNTED.items()
     }
@@ -46,7 +59,7 @@ def team_yield(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         share_low=low,
         share_high=high,
         reward=no - rules.alpha * stamps - rules.beta * pl.col("missed"),
-        merge_unknown="merge_unknown",
+        **{name: name for name in _UNREWARDED},
     )
 
 
@@ -64,12 +77,41 @@ def waits(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         "timed": waited.count(),
         "median_seconds": waited.median(),
         "p90_seconds": waited.quantile(0.9, "linear"),
+        "total_hours": pl.when(waited.count() > 0).then(waited.sum() / 3600),
     }
-    return _grouped(_asked(_standing(ledgers, "no", "stamp"), query), query, measures)
+    # A one-sided log that gives no time does not show that anyone was waited for.
+    is_wait = (pl.col("line") != "one_sided") | waited.is_not_null()
+    return _grouped(_answered(ledgers, query).filter(is_wait), query, measures)
+
+
+def answers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    questions = _standing(ledgers, "raised").select(*_QUESTION, question="text")
+    return (
+        _answered(ledgers, query)
+        .join(questions, on=_QUESTION, how="left")
+        .sort("time", *_QUESTION)
+        .select(
+            "time",
+            "id",
+            "kind",
+            "question",
+            pl.col("text").alias("answer"),
+            "verdict",
+            (pl.col("line") == "one_sided").alias("one_sided"),
+            "waited_seconds",
+            "tool",
+            "command",
+            pl.col("files").fill_null([]),
+            "engineer",
+            "repo",
+            "node",
+            "session",
+        )
+    )
 
 
 def open_escalations(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    closed = _asked(_standing(ledgers, "no", "stamp", "dismissed"), Query(as_of=query.as_of))
+    closed = _asked(_standing(ledgers, *_ANSWERED, "dismissed"), Query(as_of=query.as_of))
     return (
         _asked(_standing(ledgers, "raised"), query)
         .join(closed, on=_QUESTION, how="anti")
@@ -87,6 +129,16 @@ def misses(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
+def rework(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    asked = (pl.col("line") == "rework_asked").alias("asked")
+    return (
+        _asked(_standing(ledgers, "rework", "rework_asked"), query)
+        .sort("time", *_QUESTION)
+        .select("time", "engineer", "repo", "kind", "text", "files", asked, *_QUESTION)
+        .rename({"kind": "cause", "text": "correction"})
+    )
+
+
 def no_answers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     words = pl.col("text").str.to_lowercase().str.extract_all(r"[\p{L}\p{N}]+").list.join(" ")
     return (
@@ -97,12 +149,18 @@ def no_answers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
+def _answered(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    """The closings that are not dismissals, each with its verdict if the log has one."""
+    verdict = pl.col("line").replace_strict(VERDICT_OF_LINE, default=pl.col("verdict"))
+    return _asked(_standing(ledgers, *_ANSWERED).with_columns(verdict=verdict), query)
+
+
 def _standing(ledgers: Ledgers, *lines: str) -> pl.LazyFrame:
     """The lines of these sorts that no later line has taken back."""
     return (
         ledgers.scan("queen_lines")
         .filter(pl.col("line").is_in(lines))
-        .group_by(*_QUESTION, "line", "time", "engineer", "repo", "kind", "text", "waited_seconds")
+        .group_by(name for name in QueenLine.__struct_fields__ if name != "sign")
         .agg(pl.col("sign").sum())
         .filter(pl.col("sign") > 0)
     )
@@ -120,14 +178,14 @@ def _grouped(lines: pl.LazyFrame, query: Query, measures: dict[str, pl.Expr]) ->
 
 
 def _names(ledgers: Ledgers) -> pl.LazyFrame:
-    return ledgers.present(DAILY_LINES)
+    return ledgers.scan("queen_lines")
 
 
 RESULTS = (
     Result(
         "yield",
         "One row for the team, or per group: noes, rubber stamps, misses, the share of noes with "
-        "its 95% interval, and the reward.",
+        "its 95% interval, the reward, the answers that earn nothing, and rework.",
         team_yield,
         _FILTERS,
         ("by", *_PERIOD, "alpha", "beta"),
@@ -135,11 +193,21 @@ RESULTS = (
     ),
     Result(
         "waits",
-        "One row for the team, or per group: the median and 90th percentile of the time to answer.",
+        "One row for the team, or per group: the median, 90th percentile and total of the time to "
+        "answer.",
         waits,
         _FILTERS,
         ("by", *_PERIOD),
         _names,
+    ),
+    Result(
+        "answers",
+        "One row per question that was answered, or whose log is one-sided: the words and the "
+        "verdict.",
+        answers,
+        (*_FILTERS, "verdict"),
+        _PERIOD,
+        lambda ledgers: _answered(ledgers, Query()),
     ),
     Result(
         "open-escalations",
@@ -153,7 +221,16 @@ RESULTS = (
         "misses",
         "One row per missed escalation: its cause (a veto or a regret) and the correction.",
         misses,
-        _FILTERS,
+        _VETO_FILTERS,
+        _PERIOD,
+        _names,
+    ),
+    Result(
+        "rework",
+        "One row per fix of merged work that names its files, and whether the session had asked "
+        "about any of them.",
+        rework,
+        _VETO_FILTERS,
         _PERIOD,
         _names,
     ),

@@ -11,7 +11,7 @@ QUESTIONS = {  # by kind: the question, and the option that lets the plan go ahe
     "cross_repo": ("Raise the version of the client that {} shares?", "Proceed as planned"),
     "open_decision": ("Keep the retry logic inside {}?", "Keep it there"),
 }
-STAMPS = ("yes", "ok", "LGTM", "go ahead", "Sure, proceed", "1")
+STAMPS = ("yes", "ok", "LGTM", "yes please", "Sure, proceed", "1")
 OBJECTIONS = (
     "2",
     "No, take a backup first",
@@ -68,7 +68,7 @@ def _closing(stage: Stage, asked: Fields) -> Fields:
     if stage.chance(0.05):
         return {"dismissed": "the session ended", "dismissed_ms": closed}
     if stage.chance(0.03):
-        answer = "yes please"  # a yes that the default word list counts as a no
+        answer = "yes, why not"  # a yes that the default word list counts as a no
     elif stage.chance(0.98 if stamps else 0.35):
         answer = stage.rng.choice((*STAMPS, asked["options"][0]))
     else:

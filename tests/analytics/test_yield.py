@@ -25,8 +25,8 @@ def vetoed(session, seconds, **fields):
 
 
 LOG = [
-    *asked("a", 0, "Yes, please!", after=10),
-    *asked("b", 100, "yes please", after=20),
+    *asked("a", 0, "Not yet!", after=10),
+    *asked("b", 100, "not yet", after=20),
     *vetoed("b", 200, merged=True),
     *asked("c", 300, "ok", after=90, engineer="eng-2"),
     *asked("d", 400, question="Drop it?"),
@@ -78,7 +78,7 @@ def test_what_lies_behind_the_yield(store):
     assert store.query("misses")["cause", "correction"].rows() == [
         ("regret", "it broke the export")
     ]
-    assert store.query("no-answers").rows() == [("yes please", 2, 1), ("stop", 1, 1)]
+    assert store.query("no-answers").rows() == [("not yet", 2, 1), ("stop", 1, 1)]
 
 
 @settings(max_examples=10)

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support import NOON, Operator
 
+DELETE = {"proceeds": "Delete", "options": ["Delete", "Delete nothing"]}
+
 
 def question(at=0, **fields):
     return "answers", {"id": "q", "kind": "public_api", "session": "s", "ms": NOON + at, **fields}
@@ -46,8 +48,25 @@ def verdicts(records):
         ({"answer": "ship it now", "proceeds": "Ship it"}, "stamp"),
         ({"answer": "proceed as planned", "proceeds": "Ship it"}, "no"),
         ({"answer": "run it as planned", "kind": "External_Mutation"}, "stamp"),
-        ({"answer": "yes please"}, "no"),
-        ({"answer": "..."}, "no"),
+        ({"answer": "yes please"}, "stamp"),
+        ({"answer": "Yep"}, "stamp"),
+        ({"answer": "👍🏽"}, "stamp"),
+        ({"answer": "ok 👍"}, "stamp"),
+        ({"answer": "👎"}, "no"),
+        ({"answer": "👍 but keep a backup"}, "no"),
+        ({"answer": ""}, "unclear"),
+        ({"answer": " ... "}, "unclear"),
+        ({"answer": "Delete nothing", **DELETE}, "no"),
+        ({"answer": "delete nothing, please", **DELETE}, "no"),
+        ({"answer": "2", **DELETE}, "no"),
+        ({"answer": "Delete it", **DELETE}, "stamp"),
+        ({"answer": "Yes", "proceeds": "No", "options": ["Yes", "No"]}, "no"),
+        ({"answer": "Yes", "options": ["Yes", "No"]}, "stamp"),
+        ({"answer": "C", "proceeds": "C++", "options": ["C++", "C"]}, "no"),
+        ({"answer": "1", "options": ["Proceed as planned (safe)", "Wait"]}, "stamp"),
+        ({"answer": "why?"}, "no"),
+        ({"answer": "yes", "verdict": "asked_back"}, "asked_back"),
+        ({"verdict": "redirected"}, "no"),
         ({"answer": "yes", "dismissed": "stale"}, "stamp"),
         ({"answer": "yes", "answered_ms": NOON + 2, "dismissed": "stale"}, "dismissed"),
     ],

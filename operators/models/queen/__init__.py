@@ -1,0 +1,149 @@
+"""The queen's reward: was an escalation worth a person's time?
+
+The three topics race, so every verdict is a function of the set of records. Where records
+disagree the least one stands, by time and then by content, and a line that a late record
+overturns is taken back with a copy whose sign is -1.
+"""
+
+from collections.abc import Iterable
+from typing import cast
+
+from msgspec.structs import replace
+
+from beliefwax.operators.models.queen.facts import Fact, corrections, least, short
+from beliefwax.operators.models.queen.session import Objection, Question, Session
+from beliefwax.operators.runtime.per_event import Duplicate, EventModel, Ignored, Verdict
+from beliefwax.schemas.errors import InvalidEvent
+from beliefwax.schemas.events import Instant
+from beliefwax.schemas.ledgers import Row
+from beliefwax.schemas.queen import (
+    LINE_OF_VERDICT,
+    QUEEN_LINES,
+    Answer,
+    Merge,
+    QueenRules,
+    SessionEvent,
+    Veto,
+)
+from beliefwax.schemas.verdicts import AnswerReader
+
+
+class Queen(EventModel[SessionEvent, Session]):
+    name = "queen"
+    state_type = Session
+    ledger = QUEEN_LINES
+
+    def __init__(self, rules: QueenRules) -> None:
+        self._reader = AnswerReader(rules)
+        self._ignored_kinds = [kind.lower() for kind in rules.ignored_kinds]
+
+    def key(self, event: SessionEvent) -> str:
+        return f"{len(event.node)}:{event.node}{event.session}"
+
+    def apply(self, state: Session, event: SessionEvent, time: Instant | None) -> Verdict:
+        time = cast(Instant, time)  # these streams refuse an event without one
+        if isinstance(event, Answer):
+            return self._ask(state, event, time)
+        if isinstance(event, Veto):
+            return _object(state, event, time)
+        return _merge(state, cast(Merge, event), time)
+
+    def _ask(self, session: Session, event: Answer, time: Instant) -> Verdict:
+        kind = event.kind.strip().lower()
+        if kind not in self._reader.kinds:
+            if kind in self._ignored_kinds:
+                return Ignored(f"the kind `{kind}` is not an escalation")
+            known = ", ".join([*self._reader.kinds, *self._ignored_kinds])
+            raise InvalidEvent(f"kind: `{event.kind[:40]}` is not one of {known}")
+        before = session.questions.get(event.id)
+        after = self._question(event, kind, time)
+        if before is None:
+            rows = corrections(event, event.id, None, after.raised)
+            rows += corrections(event, event.id, None, after.closing())
+        else:
+            after = before.joined(after)
+            if after == before and not session.earlier_files(event.files, time):
+                return Duplicate()
+            rows = corrections(event, event.id, before.raised, after.raised)
+            rows += corrections(event, event.id, before.closing(), after.closing())
+        session.questions[event.id] = after
+        return rows + _judge(session, event, session.escalate(time, event.files))
+
+    def _question(self, event: Answer, kind: str, time: Instant) -> Question:
+        """What this one record says of its question."""
+        raised = Fact(
+            time,
+            "raised",
+            kind,
+            event.engineer,
+            event.repo,
+            short(event.question, keep_end=kind == "prose" and kind in self._reader.free_kinds),
+            tool=event.tool,
+            command=event.command,
+            files=event.files,
+        )
+        answered = dismissed = None
+        if (verdict := self._reader.verdict(event)) is not None:
+            answered = _closed(raised, event.answered_at(), LINE_OF_VERDICT[verdict], event.answer)
+            who = event.answered_by or event.engineer
+            answered = replace(answered, engineer=who, is_given=event.verdict is not None)
+        if event.dismissed is not None:
+            dismissed = _closed(raised, event.dismissed_at(), "dismissed", event.dismissed)
+        closed = least(answered, dismissed)
+        if event.one_sided:
+            return Question(raised, None, closed or _closed(raised, None, "unlogged", None))
+        return Question(raised, closed)
+
+
+def _closed(raised: Fact, time: Instant | None, line: str, text: str | None) -> Fact:
+    waited = None if time is None else (time - raised.time) / 1e6
+    return replace(
+        raised, time=time or raised.time, line=line, text=short(text), waited_seconds=waited
+    )
+
+
+def _object(session: Session, event: Veto, time: Instant) -> Verdict:
+    if not event.session:
+        return Ignored("it names no session")
+    if event.kind == "regret" and not event.strong:
+        return Ignored("the regret is not strong")
+    text = short(event.correction)
+    fact = Fact(time, "missed", event.kind, event.owner, event.repo, text, files=event.files)
+    if not session.add_veto(event.id, fact, event.kind == "regret" or event.merged):
+        return Duplicate()
+    return _judge(session, event, [event.id])
+
+
+def _merge(session: Session, event: Merge, time: Instant) -> Verdict:
+    affected = session.add_merge(event.commit, time, event.landed)
+    return Duplicate() if affected is None else _judge(session, event, affected)
+
+
+def _judge(session: Session, event: SessionEvent, veto_ids: Iterable[str]) -> list[Row]:
+    rows = []
+    for veto_id in dict.fromkeys(veto_ids):
+        before = session.objections[veto_id]
+        after = session.objections[veto_id] = _judged(session, before.versions)
+        rows += corrections(event, veto_id, before.miss, after.miss)
+        rows += corrections(event, veto_id, before.rework, after.rework)
+    return rows
+
+
+def _judged(session: Session, versions: list[tuple[Fact, bool | None]]) -> Objection:
+    missed = unknown = rework = None
+    for fact, says_merged in versions:
+        merged = session.has_merged(fact.time) if says_merged is None else says_merged
+        if merged and fact.files:
+            rework = least(rework, fact)
+        if session.has_escalated(fact.time):
+            continue
+        if merged:
+            missed = least(missed, fact)
+        elif merged is None:
+            unknown = least(unknown, fact)
+    if missed is None and unknown is not None:
+        missed = replace(unknown, line="merge_unknown")
+    if rework is not None:
+        was_asked = session.has_asked_about(rework.files, rework.time)
+        rework = replace(rework, line="rework_asked" if was_asked else "rework")
+    return Objection(versions, missed, rework)

@@ -1,0 +1,141 @@
+"""A session's records. Each change names the vetoes whose verdict it can overturn.
+
+The fields of these structs are store format.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from beliefwax.operators.models.queen.facts import Fact, least
+from beliefwax.operators.models.queen.timelines import NEVER, Landings, Timeline
+from beliefwax.schemas.events import Instant
+
+
+class Question(Struct, array_like=True, omit_defaults=True, gc=False):
+    raised: Fact
+    closed: Fact | None = None
+    one_sided: Fact | None = None
+    """Its closing in a log that omits some decisions."""
+
+    def joined(self, other: "Question") -> "Question":
+        return Question(
+            least(self.raised, other.raised),
+            least(self.closed, other.closed),
+            least(self.one_sided, other.one_sided),
+        )
+
+    def closing(self) -> Fact | None:
+        """A log of both sides decides; a one-sided one adds the details that only it has."""
+        closed, other = self.closed, self.one_sided
+        if other is None:
+            return closed
+        if closed is None:
+            return replace(other, is_one_sided=other.line != "dismissed")
+        details = ("engineer", "repo", "text", "waited_seconds", "tool", "command", "files")
+        absent = [name for name in details if getattr(closed, name) in (None, ())]
+        return replace(closed, **{name: getattr(other, name) for name in absent})
+
+
+class Objection(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Every version of one veto, each with its own word on whether the work had merged."""
+
+    versions: list[tuple[Fact, bool | None]] = []
+    miss: Fact | None = None
+    rework: Fact | None = None
+
+
+class _Index:
+    """A session's vetoes and merges, by time. It is not saved, and is built when first needed."""
+
+    def __init__(self, session: "Session") -> None:
+        self.vetoes = Timeline()
+        self.undecided = Timeline()  # those that leave it to the merges
+        self.by_file: dict[str, Timeline] = {}
+        self.landings = Landings(session.commits.values())
+        versions = [
+            (veto_id, fact, merged)
+            for veto_id, objection in session.objections.items()
+            for fact, merged in objection.versions
+        ]
+        for version in sorted(versions, key=lambda version: version[1].time):
+            self.add_veto(*version)
+
+    def add_veto(self, veto_id: str, fact: Fact, merged: bool | None) -> None:
+        self.vetoes.add(fact.time, veto_id)
+        if merged is None:
+            self.undecided.add(fact.time, veto_id)
+        for file in fact.files:
+            self.by_file.setdefault(file, Timeline()).add(fact.time, veto_id)
+
+
+class Session(Struct, array_like=True, omit_defaults=True, dict=True):
+    first_escalation: Instant | None = None
+    unused: Instant | None = None
+    """Holds the position of a field of format 1."""
+    questions: dict[str, Question] = {}
+    objections: dict[str, Objection] = {}
+    commits: dict[str, list[tuple[Instant, bool]]] = {}
+    """Each commit's sorted (time, left HEAD) records; at one instant, leaving comes last."""
+    first_asked: dict[str, Instant] = {}
+    """When each file was first asked about."""
+
+    @cached_property
+    def _index(self) -> _Index:
+        """Only a session with vetoes has one."""
+        return _Index(self)
+
+    def has_escalated(self, time: Instant) -> bool:
+        return (self.first_escalation or NEVER) <= time
+
+    def has_asked_about(self, files: Iterable[str], time: Instant) -> bool:
+        return any(self.first_asked.get(file, NEVER) <= time for file in files)
+
+    def has_merged(self, time: Instant) -> bool | None:
+        """None when no merge record is that old."""
+        landings = self._index.landings
+        return landings.landed_until(time) > time if landings.first_record <= time else None
+
+    def earlier_files(self, files: Iterable[str], time: Instant) -> list[str]:
+        """Those that a question at this time would be the first to ask about."""
+        return [file for file in files if time < self.first_asked.get(file, NEVER)]
+
+    def escalate(self, time: Instant, files: Iterable[str]) -> list[str]:
+        """Note a question, and give the vetoes that it may excuse."""
+        affected = []
+        if time < (first := self.first_escalation or NEVER):
+            self.first_escalation = time
+            if self.objections:
+                affected += self._index.vetoes.between(time, first)
+        for file in self.earlier_files(files, time):
+            if self.objections and (vetoes := self._index.by_file.get(file)):
+                affected += vetoes.between(time, self.first_asked.get(file, NEVER))
+            self.first_asked[file] = time
+        return affected
+
+    def add_veto(self, veto_id: str, fact: Fact, merged: bool | None) -> bool:
+        """False for a repeat."""
+        index = self._index  # before the change, lest it be built with the veto and get it twice
+        versions = self.objections.setdefault(veto_id, Objection()).versions
+        if (fact, merged) in versions:
+            return False
+        versions.append((fact, merged))
+        index.add_veto(veto_id, fact, merged)
+        return True
+
+    def add_merge(self, commit: str, time: Instant, landed: bool) -> list[str] | None:
+        """Give the vetoes for which it changes whether the work had merged; None for a repeat."""
+        history = self.commits.setdefault(commit, [])
+        record = (time, not landed)
+        at = bisect_left(history, record)
+        if history[at : at + 1] == [record]:
+            return None
+        affected = []
+        if self.objections:
+            landings, vetoes = self._index.landings, self._index.undecided
+            affected = landings.add(history, at, record, vetoes)
+        history.insert(at, record)
+        return affected
