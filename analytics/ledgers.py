@@ -14,6 +14,7 @@ from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import Manifest, StoreFolder, may_grow
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.events import Instant
+from beliefwax.schemas.ledgers import Json
 from beliefwax.schemas.rules import Rules
 
 TIME = pl.Datetime("us", "UTC")
@@ -23,6 +24,7 @@ Mark = dict[str, tuple[str, int]]
 
 _POLARS_TYPES: dict[Any, pl.DataType] = {
     str: pl.String(),
+    Json: pl.String(),
     int: pl.Int64(),
     float: pl.Float64(),
     bool: pl.Boolean(),
@@ -166,8 +168,9 @@ class Ledgers:
             [file.source for file in files if isinstance(file.source, Path) == is_path]
             for is_path in (True, False)
         ]
+        # The files of an earlier format lack some columns, until a run upgrades them.
         scans = [
-            pl.scan_parquet(sources, schema=schema, glob=False, hive_partitioning=False)
+            pl.scan_parquet(sources, schema=schema, glob=False, hive_partitioning=False, missing_columns="insert")
             for sources in groups
             if sources
         ]

@@ -1,6 +1,7 @@
 """Every stream and ledger, in one list."""
 
 from beliefwax.schemas import memory, places, queen, scenes, vitals
+from beliefwax.schemas.event_fields import events_ledger
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS, Ledger
 from beliefwax.schemas.rules import Rules
@@ -30,6 +31,7 @@ def ledgers(rules: Rules) -> dict[str, Ledger]:
         scenes.SCENE_UPDATES,
         memory.MEMORY_CHANGES,
         vitals.VITAL_UPDATES,
+        *map(events_ledger, STREAMS.values()),
         DEAD_LETTERS,
         PROGRESS,
     )

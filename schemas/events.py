@@ -14,6 +14,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 EARLIEST_MS = 631_152_000_000  # 1990
 LATEST_MS = 7_289_654_400_000  # the end of 2200
 TIME_RANGE = "outside the years 1990 to 2200"
+TIME_MISSING = "time: missing; give `time` (ISO 8601) or `ms` (epoch milliseconds)"
 _MICROSECOND = timedelta(microseconds=1)
 
 Id = Annotated[str, Meta(min_length=1)]
@@ -53,7 +54,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, gc=False):
         if EARLIEST_MS <= broker_ms <= LATEST_MS:
             return Instant(broker_ms * 1000)
         if self.needs_time:
-            raise InvalidEvent("time: missing; give `time` (ISO 8601) or `ms` (epoch milliseconds)")
+            raise InvalidEvent(TIME_MISSING)
         return None
 
 

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NamedTuple, NewType, Union, get_args, get_origin, get_type_hints
 
 from msgspec import Struct
 
 from beliefwax.schemas.events import Instant
 
+Json = NewType("Json", str)
+"""Text that holds a value which has no column type."""
+
 
 class Column(NamedTuple):
     name: str
     type: Any
-    """`str`, `int`, `float`, `bool`, `bytes`, `Instant` or `tuple[str, ...]`."""
+    """`str`, `int`, `float`, `bool`, `bytes`, `Instant`, `Json` or `tuple[str, ...]`."""
     description: str
 
 
@@ -49,7 +52,7 @@ SEQUENCE = Column("seq", int, "Unique, and larger on each later row about the sa
 
 
 def model_ledger(name: str, description: str, columns: tuple[Column, ...]) -> Ledger:
-    """A model's ledger: its own columns, then those that the operator stamps on each row."""
+    """A model's ledger: its own columns, then those that the operator adds to each row."""
     return Ledger(name, description, (*columns, *POSITION, SEQUENCE))
 
 

@@ -35,6 +35,39 @@ class Records:
     refused: dict[int, str] = field(default_factory=dict)
     """By index, the reason for each record that its source could not turn into JSON."""
 
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(len, self.values))
+
+    def original(self, index: int) -> bytes:
+        return self.values[index]
+
+    def positions(self, indices: NDArray[np.intp]) -> dict[str, "pa.Array"]:
+        """The columns that say where these records came from."""
+        import pyarrow as pa
+
+        count, partitions = len(indices), self.partitions
+        return {
+            "source": pa.repeat(self.source, count),
+            "partition": pa.nulls(count, pa.int64())
+            if partitions is None
+            else pa.array(partitions[indices]),
+            "offset": pa.array(self.offsets[indices]),
+        }
+
+
+class Events(NamedTuple):
+    """Decoded events of one stream, in log order."""
+
+    stream: str
+    batch: "pa.RecordBatch"
+    """The columns of the stream's ledger of events, less `seq`."""
+    originals: list[bytes] | None = None
+    """Each event's record, where it came as bytes: a model may yet refuse it."""
+
 
 class Rows(NamedTuple):
     ledger: str
@@ -65,7 +98,7 @@ class Counters:
     keys: dict[tuple[str, int], int] = field(default_factory=dict)
     """Keys in state, by model and shard."""
     bytes_read: int = 0
-    """Of files, for the share done."""
+    """Of files, for the progress bar."""
 
     def count(self, stream: str, outcome: str, records: int, reason: str | None = None) -> None:
         if records:

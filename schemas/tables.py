@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from beliefwax.schemas.arrays import ABSENT
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.ledgers import Ledger, Row
+from beliefwax.schemas.ledgers import Json, Ledger, Row
 
 ARROW_TYPES: dict[Any, pa.DataType] = {
     str: pa.string(),
+    Json: pa.string(),
     int: pa.int64(),
     float: pa.float64(),
     bool: pa.bool_(),

@@ -1,1 +1,76 @@
-"""From what a source read to typed events, or to the reason why not."""
+"""From what a source has read to a typed batch of events, whatever the rules."""
+
+from collections.abc import Iterator
+from itertools import count, filterfalse
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.decoding.records import Decoder, blanked
+from beliefwax.schemas.errors import InvalidEvent
+from beliefwax.schemas.event_columns import to_columns
+from beliefwax.schemas.event_fields import DATED_BY_KAFKA
+from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_MISSING, Event
+from beliefwax.schemas.messages import Records
+
+_DECODERS = {stream: Decoder(event) for stream, event in STREAMS.items()}
+
+
+class Decoded(NamedTuple):
+    events: pa.RecordBatch
+    """Those not refused, in order: their fields, `dated_by_kafka`, and their positions."""
+    refused: dict[int, str]
+    """By index among the records, the reason for each of the others."""
+
+
+def decode(records: Records) -> Decoded:
+    events, refused = _from_json(records)
+    indices = np.delete(np.arange(len(records)), list(refused))
+    events = _with_times(events, records, indices)
+    if STREAMS[records.stream].needs_time and events["time"].null_count:
+        is_dated = events["time"].is_valid().to_numpy(zero_copy_only=False)
+        refused = refused | dict.fromkeys(indices[~is_dated].tolist(), TIME_MISSING)
+        events, indices = events.filter(is_dated), indices[is_dated]
+    for name, column in records.positions(indices).items():
+        events = events.append_column(name, column)
+    return Decoded(events, refused)
+
+
+def _from_json(records: Records) -> tuple[pa.RecordBatch, dict[int, str]]:
+    stream, refused = records.stream, dict[int, str]()
+    # A record that its source refused keeps its place, as bytes that never decode.
+    chunks = _DECODERS[stream].chunks(blanked(records.values, records.refused), refused)
+    if STREAMS[stream].check is not Event.check:
+        chunks = _checked(chunks, refused)
+    batches = []
+    for chunk in chunks:
+        batches.append(to_columns(stream, chunk))
+        chunk.clear()  # so that the next chunk takes the same memory
+    return pa.concat_batches(batches or [to_columns(stream, [])]), refused | records.refused
+
+
+def _checked(chunks: Iterator[list[Event]], refused: dict[int, str]) -> Iterator[list[Event]]:
+    indices = filterfalse(refused.__contains__, count())
+    for chunk in chunks:
+        passed = []
+        for event, index in zip(chunk, indices, strict=False):
+            try:
+                event.check()
+                passed.append(event)
+            except InvalidEvent as refusal:
+                refused[index] = str(refusal)
+        yield passed
+
+
+def _with_times(events: pa.RecordBatch, records: Records, indices: np.ndarray) -> pa.RecordBatch:
+    """An event with no time of its own takes its Kafka timestamp."""
+    own = events["time"]
+    if records.broker_times is None or not own.null_count:
+        return events.append_column(DATED_BY_KAFKA.name, pa.repeat(False, len(own)))
+    ms = records.broker_times[indices]
+    kafka = pa.array(ms * 1000, own.type, mask=(ms < EARLIEST_MS) | (ms > LATEST_MS))
+    events = events.set_column(events.schema.get_field_index("time"), "time", pc.coalesce(own, kafka))
+    return events.append_column(DATED_BY_KAFKA.name, pc.and_(own.is_null(), kafka.is_valid()))
