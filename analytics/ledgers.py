@@ -170,7 +170,13 @@ class Ledgers:
         ]
         # The files of an earlier format lack some columns, until a run upgrades them.
         scans = [
-            pl.scan_parquet(sources, schema=schema, glob=False, hive_partitioning=False, missing_columns="insert")
+            pl.scan_parquet(
+                sources,
+                schema=schema,
+                glob=False,
+                hive_partitioning=False,
+                missing_columns="insert",
+            )
             for sources in groups
             if sources
         ]

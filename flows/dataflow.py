@@ -1,14 +1,14 @@
-"""The one dataflow: source, split among shards, one operator per model, sink."""
+"""The one dataflow, which every event takes."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import bytewax.operators as op
-from bytewax.dataflow import Dataflow
+from bytewax.dataflow import Dataflow, Stream
 from bytewax.inputs import FixedPartitionedSource
 from bytewax.outputs import FixedPartitionedSink
 
@@ -21,13 +21,13 @@ from beliefwax.connectors.store.sink import Destination, LedgerWriter, WriterSta
 from beliefwax.flows import names
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
-from beliefwax.flows.source import Item, SourcePartition, Turns
+from beliefwax.flows.source import Item, Schedule, SourcePartition
 from beliefwax.operators.catalog import build_models
-from beliefwax.operators.runtime.batch import Batch
-from beliefwax.operators.runtime.intake import split
+from beliefwax.operators.runtime.decode import decode_step
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
-from beliefwax.operators.runtime.shard import Shard, Share, Snapshot
+from beliefwax.operators.runtime.routing import Routed, route_step
+from beliefwax.operators.runtime.shard import Shard
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.messages import Counters, Rows, Signal
 
@@ -73,47 +73,41 @@ class Worker:
 
 
 def build_dataflow(worker: Worker) -> Dataflow:
-    """Every run builds every step, whatever it reads, so that all state is touched."""
+    """source -> decode -> models, by shard -> ledgers.
+
+    Every run builds every step, whatever it reads, so that all state is touched.
+    """
     rules, shards = worker.manifest.pinned_rules(), worker.manifest.shards
     models = build_models(rules)
     flow = Dataflow(names.FLOW)
-    items = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
 
-    def shard_logic(model: Model[Any], snapshot: Snapshot | None) -> Shard[Any]:
-        return Shard(model, shards, rules.duplicates.window, snapshot)
+    def step(name: str, up: Stream[Any], function: Callable[..., Iterable[Any]]) -> Stream[Any]:
+        return op.flat_map_batch(name, up, worker.reporting(lambda items: list(function(items))))
 
-    outputs = [op.flat_map_batch("past_the_models", items, _not_for_models)]
+    records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
+    events = step("decode", records, decode_step)
+    routed = step("route", events, partial(route_step, models, shards))
+    # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
+    outputs = [step("past_the_models", routed, partial(_bound_for, None))]
     for name, model in models.items():
-        route = worker.reporting(partial(_to_shards, name, shards))
-        shares = op.flat_map_batch(f"split_{name}", items, route)
-        build = worker.reporting(partial(shard_logic, model))
-        outputs.append(op.stateful_batch(name, shares, build))
-    # Signals reach the sink through stateless steps only, which never hold them back.
-    addressed = op.flat_map_batch(
-        "address", op.merge("merge", *outputs), worker.reporting(partial(_to_writers, worker))
-    )
+        batches = step(f"to_{name}", routed, partial(_bound_for, name))
+        shard = worker.reporting(partial(Shard, model, shards, rules))
+        outputs.append(op.stateful_batch(name, batches, shard))
+    rows = step("to_writers", op.merge("merge", *outputs), partial(_to_writers, worker))
     destination = Destination(
         worker.settings.folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed
     )
-    op.output(names.SINK_STEP, addressed, _Sink(worker, destination))
+    op.output(names.SINK_STEP, rows, _Sink(worker, destination))
     return flow
 
 
-def _not_for_models(items: list[Item]) -> list[tuple[str, Any]]:
-    return [("", item) for item in items if not isinstance(item, Batch)]
+def _bound_for(model: str | None, items: list[Routed]) -> Iterable[tuple[str, Any]]:
+    return ((key, item) for name, key, item in items if name == model)
 
 
-def _to_shards(model: str, shards: int, items: list[Item]) -> list[tuple[str, Share]]:
-    batches = [item for item in items if isinstance(item, Batch) and MODEL_OF[item.stream] == model]
-    shares: list[Share] = list(split(batches, shards))
-    if Signal.TOUCH in items:
-        shares += [(shard, None) for shard in range(shards)]
-    return [(str(shard), (shard, share)) for shard, share in shares]
-
-
-def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str, Item]]:
+def _to_writers(worker: Worker, items: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Rows stay in this process. Counts meet in writer 0, so that one file shows them whole."""
-    addressed: list[tuple[str, Item]] = []
+    addressed: list[tuple[str, Any]] = []
     signals, counters = set(), Counters()
     for item in to_arrow(item for _, item in items):
         if isinstance(item, Rows):
@@ -132,11 +126,13 @@ def _to_writers(worker: Worker, items: list[tuple[str, Item]]) -> list[tuple[str
 class _Source(FixedPartitionedSource[Item, Any]):
     def __init__(self, worker: Worker, models: dict[str, Model[Any]]) -> None:
         self._worker = worker
-        beat = min(0.4, worker.settings.checkpoint_every / 4)
-        by_stream = {stream: models[model] for stream, model in MODEL_OF.items()}
-        # In a cluster a turn is held twice: as it was read, and packed for the other processes.
-        largest = 0.5 if len(worker.plan.addresses) > 1 else 1
-        self._turns = Turns(by_stream, lambda: worker.stopping, beat, largest)
+        self._schedule = Schedule(
+            {stream: models[model].batch_size for stream, model in MODEL_OF.items()},
+            lambda: worker.stopping,
+            poll_interval=min(0.4, worker.settings.checkpoint_every / 4),
+            # In a cluster a batch is held twice: as it was read, and packed for other processes.
+            largest=0.5 if len(worker.plan.addresses) > 1 else 1,
+        )
         self._followed = FileWatch(worker.settings.files) if worker.settings.follow else None
 
     def list_parts(self) -> list[str]:
@@ -157,7 +153,7 @@ class _Source(FixedPartitionedSource[Item, Any]):
         elif stream := names.FILE_PARTITIONS.get(name):
             paths = [Path(os.fsdecode(path)) for path in plan.files.get(stream, ())]
             reader = FileReader(stream, paths, state, self._worker.settings.inbox, self._followed)
-        return SourcePartition(reader, state, self._turns)
+        return SourcePartition(reader, state, self._schedule)
 
 
 class _Sink(FixedPartitionedSink[Any, WriterState]):

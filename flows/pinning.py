@@ -3,7 +3,35 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from beliefwax.schemas.rules import Rules, rules_table
+from beliefwax.connectors.store.folder import Manifest
+from beliefwax.schemas.rules import Rules, detail_impacts, load_rules, rules_from, rules_table
+
+_FORMAT_1_YES_WORDS = "yes y ok okay fine sure go ahead proceed approved lgtm"
+_FORMAT_1_DEFAULTS = {"queen": {"yes_words": _FORMAT_1_YES_WORDS.split()}}
+"""Those that have changed since. A later store records its own."""
+
+
+def for_store(given: Rules, manifest: Manifest) -> Rules:
+    """The given rules, less what differs from the store's only because a release has changed."""
+    pinned = manifest.pinned_rules()
+    then = manifest.defaults or _FORMAT_1_DEFAULTS
+    table = _merged(rules_table(given), rules_table(load_rules()), rules_table(pinned), then)
+    if manifest.first_format == 1:  # where an absent detail was 0, with no `default` to say so
+        old = detail_impacts(rules_table(pinned))
+        for where, impact in detail_impacts(table).items():
+            if old.get(where, {}).get("default") == 0:
+                impact.setdefault("default", 0.0)
+    return rules_from(table)
+
+
+def _merged(given: Any, now: Any, pinned: Any, then: Any) -> Any:
+    """A rule that was left at its default, and still is, stays as the store has it."""
+    if all(isinstance(table, dict) for table in (given, now, pinned, then)):
+        return {
+            key: _merged(value, now.get(key), pinned.get(key), then[key]) if key in then else value
+            for key, value in given.items()
+        }
+    return pinned if given == now and pinned == then else given
 
 
 def forbidden_changes(pinned: Rules, given: Rules, models: Iterable[str]) -> Iterator[str]:

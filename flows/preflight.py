@@ -1,5 +1,6 @@
 """The leader's work before a start: every refusal first, and only then any change."""
 
+import logging
 import os
 import shutil
 import time
@@ -16,14 +17,17 @@ from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.staging import count_rows, declare, publish
 from beliefwax.flows import names, recovery
-from beliefwax.flows.pinning import forbidden_changes
+from beliefwax.flows.pinning import for_store, forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
+from beliefwax.flows.upkeep.upgrade import upgrade_ledgers
 from beliefwax.operators.runtime.shard import SHARDS
 from beliefwax.schemas.catalog import MODEL_OF, STREAMS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import PROGRESS
 from beliefwax.schemas.rules import Rules, load_rules, rules_table
+
+log = logging.getLogger(__name__)
 
 
 class Checked(NamedTuple):
@@ -41,7 +45,7 @@ def check_call(settings: RunSettings) -> Checked:
     rules = load_rules(settings.rules_file) if settings.rules_file else None
     if folder.manifest() is not None:
         return Checked(rules)
-    for taken in (folder.tables, folder.staging, folder.results, folder.cache):
+    for taken in (folder.tables, folder.staging, folder.results, folder.cache, folder.imported):
         if taken.exists():
             raise BeliefwaxError(
                 f"{folder.path} holds {taken.name}/ but no store.json, so it is not a store; "
@@ -61,7 +65,7 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         plan = checked.first_plan or _plan(settings, committed, run=1)
     else:
         committed, pinned = recovery.read_committed(settings.state), manifest.pinned_rules()
-        rules = checked.rules or pinned
+        rules = for_store(checked.rules, manifest) if checked.rules else pinned
         _check_ledgers(settings, pinned, committed)
         _check_rules(settings, pinned, rules, committed)
         plan = _plan(settings, committed, run=manifest.runs + 1)
@@ -70,7 +74,15 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         recovery.delete_state(settings.state)
         shutil.rmtree(settings.inbox, ignore_errors=True)
         folder.clear()
-        manifest = Manifest(FORMAT, uuid.uuid4().hex, time.time_ns() // 10**6, SHARDS, 0, [], {})
+        manifest = _new_manifest()
+    elif manifest.format < FORMAT:
+        log.info(
+            "Upgrading %s to format %d; earlier releases will not open it.", folder.path, FORMAT
+        )
+        recover(folder, committed)
+        upgrade_ledgers(folder, pinned)
+        manifest.format = FORMAT
+    manifest.events_from_run = (manifest.events_from_run or plan.run) if rules.events.keep else None
     listed = {*manifest.source_partitions, *names.FILE_PARTITIONS, *names.KAFKA_PARTITIONS}
     manifest.source_partitions = sorted(listed)
     manifest.runs = plan.run
@@ -86,10 +98,15 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
     return plan
 
 
+def _new_manifest() -> Manifest:
+    created_ms, defaults = time.time_ns() // 10**6, rules_table(load_rules())
+    return Manifest(FORMAT, uuid.uuid4().hex, created_ms, SHARDS, 0, [], {}, defaults, FORMAT)
+
+
 def recover(folder: StoreFolder, committed: Committed) -> None:
     """Publish what the last checkpoint staged, and drop what none did. No worker may be alive."""
     publish(folder, committed.staged())
-    for leftover in folder.staging.iterdir():
+    for leftover in folder.staging.glob("*"):
         leftover.unlink()
 
 

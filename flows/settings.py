@@ -7,7 +7,7 @@ import msgspec
 
 from beliefwax.connectors.kafka.admin import Offsets
 from beliefwax.connectors.kafka.positions import Subscription
-from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.folder import StoreFolder, require_local
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ class RunSettings:
     peer_timeout: float = 30.0
     """How long to wait for the other processes, at start and at stop."""
     metrics_address: tuple[str, int] | None = None
+
+    def __post_init__(self) -> None:
+        require_local(self.state)
 
     @property
     def state(self) -> Path:

@@ -10,105 +10,102 @@ from typing import Any
 from bytewax.inputs import StatefulSourcePartition
 
 from beliefwax.connectors.reader import Reader
-from beliefwax.operators.runtime.batch import Batch
-from beliefwax.operators.runtime.intake import intake
-from beliefwax.operators.runtime.model import Model
-from beliefwax.schemas.messages import Counters, Rows, Signal
+from beliefwax.schemas.messages import Counters, Records, Signal
 
-Item = Batch | Rows | Counters | Signal
+Item = Records | Counters | Signal
 
 _WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
+_FULL_BATCH_BYTES = 48 * 1024 * 1024
 
 
 @dataclass
-class Turns:
-    """How the source partitions of one process share their time.
+class Schedule:
+    """How the source partitions of one process divide their time.
 
-    Each shard pays a fixed price per turn. So a backlog is read in large turns, and a trickle on a
-    common beat, which makes one turn of all the partitions' polls.
+    Each shard pays a fixed price per batch. So a backlog is read in large batches, and a trickle
+    at a common interval, which makes one batch of all the partitions' polls.
     """
 
-    models: Mapping[str, Model[Any]]
-    """By stream."""
+    full_batch: Mapping[str, int]
+    """In records, by stream."""
     stopping: Callable[[], bool]
-    beat: float
-    largest: float = 1
-    """The share of a full turn that is never exceeded."""
+    poll_interval: float
+    largest: float
+    """The fraction of a full batch that is never exceeded."""
     busy: set[object] = field(default_factory=set)
 
 
-class Pace:
-    """The share of a full turn to take, so that a backlog's turns last about `seconds` at most.
+class AdaptiveBatchSize:
+    """The fraction of a full batch to read, so that each lasts about `seconds` at most.
 
     Some events cost a hundred times the usual, in time and in rows held in memory, and that shows
-    only after their turn. So turns start small, and grow while they stay quick.
+    only after their batch. So batches start small, and grow while they stay quick.
     """
 
-    def __init__(self, seconds: float, largest: float = 1) -> None:
+    def __init__(self, seconds: float, largest: float) -> None:
         self._seconds = seconds
         self._largest = largest
-        self._share = 1 / 8
-        self._began = -math.inf
+        self._fraction = 1 / 8
+        self._began: float | None = None
 
     def next(self, now: float, *, is_behind: bool) -> float:
-        if is_behind and math.isfinite(lasted := now - self._began):
-            self._share *= self._seconds / max(lasted, self._seconds / 2)
-            self._share = min(max(self._share, 1 / 64), self._largest)
+        if is_behind and self._began is not None:
+            self._fraction *= self._seconds / max(now - self._began, self._seconds / 2)
+            self._fraction = min(max(self._fraction, 1 / 64), self._largest)
         self._began = now
-        return self._share
+        return self._fraction
 
 
 class SourcePartition(StatefulSourcePartition[Item, Any]):
     """With no reader, it only carries its state through the run."""
 
-    def __init__(self, reader: Reader | None, state: Any, turns: Turns) -> None:
+    def __init__(self, reader: Reader | None, state: Any, schedule: Schedule) -> None:
         self._reader = reader
         self._state = state
-        self._turns = turns
+        self._schedule = schedule
         # After a crash, Bytewax keeps the snapshots of the epoch that it did not commit, and would
         # later load any that the replay failed to overwrite. So the first epoch touches all state.
         self._signals: list[Item] = [Signal.TOUCH]
-        self._pace = Pace(5 * turns.beat, turns.largest)
+        self._size = AdaptiveBatchSize(5 * schedule.poll_interval, schedule.largest)
         self._poll_at = 0.0
         self._awake: float | None = None
         if reader is not None:
-            turns.busy.add(self)  # until its first poll says otherwise
+            schedule.busy.add(self)  # until its first poll says otherwise
 
     def next_batch(self) -> list[Item]:
         items, self._signals = self._signals, []
-        reader = self._reader
-        if reader is None or reader.done or self._turns.stopping():
-            self._turns.busy.discard(self)
+        reader, schedule = self._reader, self._schedule
+        if reader is None or reader.done or schedule.stopping():
+            schedule.busy.discard(self)
             if Signal.TOUCH in items:
                 return items
             raise StopIteration
         if Signal.COMMITTED in items:
             reader.committed()
         if time.time() >= self._poll_at:
-            items += self._take_turn(reader)
+            items += self._read(reader)
         if reader.behind or reader.done:
-            self._turns.busy.add(self)
+            schedule.busy.add(self)
             self._awake = self._poll_at = 0.0
         else:
-            self._turns.busy.discard(self)
+            schedule.busy.discard(self)
             now = time.time()
-            self._poll_at = _next_multiple(now, self._turns.beat)
+            self._poll_at = _next_multiple(now, schedule.poll_interval)
             self._awake = min(self._poll_at, _next_multiple(now, _WAKE_EVERY))
         return items
 
-    def _take_turn(self, reader: Reader) -> list[Item]:
-        models, sharers = self._turns.models, len(self._turns.busy | {self})
-        turn_left = self._pace.next(time.monotonic(), is_behind=reader.behind) / sharers
-        deadline = time.monotonic() + 2 * self._turns.beat / sharers
+    def _read(self, reader: Reader) -> list[Item]:
+        full, readers = self._schedule.full_batch, len(self._schedule.busy | {self})
+        left = self._size.next(time.monotonic(), is_behind=reader.behind) / readers
+        deadline = time.monotonic() + 2 * self._schedule.poll_interval / readers
         counters = Counters()
         items: list[Item] = []
         while True:
-            enough = {name: math.ceil(turn_left * each.batch_size) for name, each in models.items()}
+            enough = {stream: math.ceil(left * size) for stream, size in full.items()}
             for records in reader.poll(counters, enough):
-                model = models[records.stream]
-                turn_left -= len(records.values) / model.batch_size
-                items += intake(model, records, counters)
-            if turn_left <= 0 or not reader.behind or time.monotonic() >= deadline:
+                left -= max(len(records) / full[records.stream], records.nbytes / _FULL_BATCH_BYTES)
+                items.append(records)
+            if left <= 0 or not reader.behind or time.monotonic() >= deadline:
                 return [*items, counters] if counters else items
 
     def next_awake(self) -> datetime | None:

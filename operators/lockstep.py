@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 
 from beliefwax.operators.models.places import Places
-from beliefwax.operators.runtime.batch import Batch
-from beliefwax.operators.runtime.intake import intake
+from beliefwax.operators.runtime.decode import decode_step
 from beliefwax.operators.runtime.outflow import to_arrow
+from beliefwax.operators.runtime.routing import prepare
 from beliefwax.operators.runtime.shard import SHARDS, Shard
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.messages import Counters, Records, Rows
+from beliefwax.schemas.messages import Counters, Events, Records, Rows
 from beliefwax.schemas.places import Episode
-from beliefwax.schemas.rules import load_rules
+from beliefwax.schemas.rules import load_rules, rules_from
 
 
 class PlaceBeliefs:
@@ -26,7 +26,9 @@ class PlaceBeliefs:
         """`rules` names a rules file."""
         self._rules = load_rules(rules)
         self._model = Places(self._rules.places)
-        self._shard = Shard(self._model, 1, self._rules.duplicates.window * SHARDS, None)
+        window = min(self._rules.duplicates.window * SHARDS, 100_000_000)
+        one_shard = {"events": {"keep": False}, "duplicates": {"window": window}}
+        self._shard = Shard(self._model, 1, rules_from(one_shard, base=self._rules), None)
         self._scores: dict[tuple[str, str], list[float]] = {}
 
     def apply(self, episodes: Iterable[Episode | Mapping[str, Any]]) -> None:
@@ -36,14 +38,16 @@ class PlaceBeliefs:
         """
         values = [json.dumps(msgspec.to_builtins(episode)).encode() for episode in episodes]
         records = Records(Episode.stream, "", values, np.arange(len(values)))
-        for item in list(intake(self._model, records, Counters())):  # dead letters come first
-            if isinstance(item, Batch):
-                for output in to_arrow(self._shard.on_batch([(0, item)])[0]):
+        for item in list(decode_step([records])):  # dead letters come first
+            if isinstance(item, Events):
+                batch, letters = prepare(self._model, item, Counters())
+                if letters is not None:
+                    raise _refusal(letters)
+                for output in to_arrow(self._shard.on_batch([(0, batch)])[0]):
                     if isinstance(output, Rows):
                         self._remember(output)
-            else:
-                letter = item.batch.to_pylist()[0]
-                raise InvalidEvent(f"episode {letter['offset']}: {letter['reason']}")
+            elif isinstance(item, Rows):
+                raise _refusal(item)
 
     def scores(self, agent: str, place: str) -> dict[str, float]:
         """Each dimension's score. With no episode yet, those that the place starts from."""
@@ -55,7 +59,7 @@ class PlaceBeliefs:
     def overall(self, agent: str, place: str) -> float:
         """The scores, weighted as `[query.overall]` says."""
         scores = self.scores(agent, place)
-        return sum(scores[name] * weight for name, weight in self._rules.query.overall.items())
+        return sum(scores[name] * weight for name, weight in self._rules.weights().items())
 
     def best(self, agent: str, places: Iterable[str]) -> str:
         """The place that the agent rates highest overall; the first of them, in a tie."""
@@ -66,3 +70,8 @@ class PlaceBeliefs:
         columns = (rows.batch[name].to_pylist() for name in names)
         for agent, place, *scores in zip(*columns, strict=True):
             self._scores[agent, place] = scores
+
+
+def _refusal(letters: Rows) -> InvalidEvent:
+    first = letters.batch.to_pylist()[0]
+    return InvalidEvent(f"episode {first['offset']}: {first['reason']}")

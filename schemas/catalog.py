@@ -21,7 +21,7 @@ MODEL_OF = {event.stream: model for model, events in MODEL_EVENTS.items() for ev
 
 def event_type(stream: str, rules: Rules) -> type[Event]:
     """The type that a stream's records are decoded into under these rules."""
-    return places.episode_type(rules.places) if stream == "episodes" else STREAMS[stream]
+    return STREAMS[stream]
 
 
 def ledgers(rules: Rules) -> dict[str, Ledger]:

@@ -1,6 +1,7 @@
 """What travels between sources, operators and the sink."""
 
 from collections import Counter
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
@@ -34,6 +35,8 @@ class Records:
     """Kafka's timestamps, in milliseconds."""
     refused: dict[int, str] = field(default_factory=dict)
     """By index, the reason for each record that its source could not turn into JSON."""
+    originals: Mapping[int, bytes] = field(default_factory=dict)
+    """By index, the bytes that were read, where `values` has JSON that was made from them."""
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -43,7 +46,13 @@ class Records:
         return sum(map(len, self.values))
 
     def original(self, index: int) -> bytes:
-        return self.values[index]
+        return self.originals.get(index, self.values[index])
+
+    def accepted(self, refused: Container[int]) -> list[bytes] | None:
+        """The original of each record that was not refused."""
+        if not refused and not self.originals:
+            return self.values
+        return [self.original(index) for index in range(len(self)) if index not in refused]
 
     def positions(self, indices: NDArray[np.intp]) -> dict[str, "pa.Array"]:
         """The columns that say where these records came from."""

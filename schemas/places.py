@@ -1,5 +1,6 @@
 """Place beliefs: the episode, the rules that turn it into scores, and the ledger."""
 
+import math
 import re
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
@@ -14,10 +15,13 @@ Tier = Literal[1, 2, 3]
 Tick = Annotated[int, Meta(ge=-(2**53), le=2**53)]
 Score = Annotated[float, Meta(ge=-1, le=1)]
 
+MAX_TAGS = 1000
+
 # Results set these beside a column for each dimension.
 _RESULT_COLUMNS = (
     "overall rank agents consensus polarisation dimension measure before after version"
 )
+_FORMS = ({"impact"}, {"detail", "bands"}, {"detail", "worst", "best"}, {"emotion", "factor"})
 
 
 class Emotion(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -42,7 +46,11 @@ class Episode(Event, kw_only=True):
     emotion: Emotion = Emotion()
     importance: Annotated[Unit, doc("How much it mattered.")]
     reliability: Annotated[Unit, doc("How far the agent trusts it.")]
-    tags: Annotated[tuple[str, ...], doc("What happened; each tag with a rule moves scores.")]
+    tags: Annotated[
+        tuple[str, ...],
+        Meta(max_length=MAX_TAGS),
+        doc("What happened; each tag with a rule moves scores."),
+    ]
     details: Annotated[dict[str, Any], doc("Free-form; rules may read numbers here.")] = {}
     tier: Annotated[Tier | None, doc("Picks alpha: how fast this agent's beliefs move.")] = None
     role: Annotated[Role | None, doc("When absent: owner if DIRECT, else observer.")] = None
@@ -57,25 +65,35 @@ class Band(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Impact(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """What one tag does to one dimension: a constant, bands over a detail, or an emotion's."""
+    """What one tag does to one dimension: a constant, or what a detail or an emotion gives."""
 
     impact: Score | None = None
     detail: Id | None = None
     bands: tuple[Band, ...] = ()
+    worst: Number | None = None
+    best: Number | None = None
+    default: Number | None = None
     emotion: Literal["arousal", "threat"] | None = None
     factor: Score | None = None
     requires: Id | None = None
 
     def __post_init__(self) -> None:
         given = {name for name in self.__struct_fields__ if getattr(self, name) not in (None, ())}
-        if given - {"requires"} not in ({"impact"}, {"detail", "bands"}, {"emotion", "factor"}):
-            raise ValueError("give `impact`, or `detail` with `bands`, or `emotion` with `factor`")
+        optional = {"requires", "default"} if self.detail else {"requires"}
+        if given - optional not in _FORMS:
+            raise ValueError(
+                "give `impact`, or `detail` with `bands`, or `detail` with `worst` and `best`, "
+                "or `emotion` with `factor`; only a detail takes a `default`"
+            )
+        if self.best is not None and not 0 < abs(self.best - (self.worst or 0)) < math.inf:
+            raise ValueError("`worst` and `best` must differ, by a finite amount")
         bounds = [band.up_to for band in self.bands if band.up_to is not None]
         if self.bands and [band.up_to for band in self.bands] != [*sorted(set(bounds)), None]:
             raise ValueError("`up_to` must rise from band to band, and the last band has none")
 
 
 class PlaceRules(Struct, frozen=True, forbid_unknown_fields=True):
+    defaults: bool
     dimensions: tuple[str, ...]
     min_weight: Unit
     alpha: Unit
@@ -86,6 +104,10 @@ class PlaceRules(Struct, frozen=True, forbid_unknown_fields=True):
     initial: dict[Id, dict[str, Score]]
 
     def __post_init__(self) -> None:
+        if not self.dimensions:
+            raise ValueError(
+                'with `defaults = false`, name your own, as in dimensions = ["quality"]'
+            )
         taken = [column.name for column in belief_updates(self).columns] + _RESULT_COLUMNS.split()
         for dimension in self.dimensions:
             if not re.fullmatch(r"[a-z][a-z0-9_]*", dimension):
@@ -121,22 +143,30 @@ def tag_name(text: str) -> str:
     return text.strip().lower()
 
 
-def episode_type(rules: PlaceRules) -> type[Episode]:
-    """`Episode` with `details` narrowed to what the rules read, as `d0`, `d1`, and so on.
+def details_type(rules: PlaceRules) -> type[Any]:
+    """An event with just the `details` that the rules read, as `d0`, `d1`, and so on.
 
-    The decoder then checks those numbers, and skips the rest without building it.
+    The decoder then judges those numbers like any other. One that is absent is NaN.
     """
     names = {f"d{index}": name for index, name in enumerate(rules.details())}
-    fields = [(field, Number, 0.0) for field in names]
+    fields = [(field, Number, math.nan) for field in names]
     details = defstruct("Details", fields, rename=names, frozen=True, gc=False)
-    narrowed = [("details", details, details())]
-    return defstruct("Episode", narrowed, bases=(Episode,), kw_only=True)  # type: ignore[return-value]
+    return defstruct("Episode", [("details", details)], bases=(Event,), kw_only=True)
 
 
 def belief_updates(rules: PlaceRules) -> Ledger:
     scores = [Column(name, float, "The score after the episode.") for name in rules.dimensions]
     steps = [
         Column(f"{name}_steps", int, "How many moving-average steps the episode took in it.")
+        for name in rules.dimensions
+    ]
+    pulls = [
+        Column(
+            f"pull.{name}",
+            float,
+            "The value towards which the episode moved the score; 0 if it took no step, "
+            "or null if that was for want of a detail.",
+        )
         for name in rules.dimensions
     ]
     return model_ledger(
@@ -158,5 +188,6 @@ def belief_updates(rules: PlaceRules) -> Ledger:
             *steps,
             Column("seen_time", Instant, "The greatest time among the belief's episodes so far."),
             Column("seen_tick", int, "The greatest tick among them."),
+            *pulls,
         ),
     )

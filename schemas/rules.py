@@ -27,6 +27,10 @@ _SPELLINGS: dict[tuple[str, ...], Callable[[str], str]] = {
 }
 
 
+class EventRules(Struct, frozen=True, forbid_unknown_fields=True):
+    keep: bool
+
+
 class DuplicateRules(Struct, frozen=True, forbid_unknown_fields=True):
     window: Annotated[int, Meta(ge=1, le=100_000_000)]
 
@@ -61,12 +65,18 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     scenes: SceneRules
     memory: MemoryRules
     vitals: VitalRules
+    events: EventRules
     duplicates: DuplicateRules
     query: QueryRules
 
     def __post_init__(self) -> None:
         for unknown in self.query.overall.keys() - self.places.dimensions:
             raise ValueError(f"query.overall names `{unknown}`, which is not among the dimensions")
+
+    def weights(self) -> dict[str, float]:
+        """Of the dimensions in `overall`. Where the rules give none, it is their mean."""
+        dimensions = self.places.dimensions
+        return self.query.overall or dict.fromkeys(dimensions, 1 / len(dimensions))
 
 
 def default_text() -> str:
@@ -98,6 +108,9 @@ def read_table(path: Path) -> Table:
 def rules_from(changes: Table, origin: str = "rules", base: Rules | None = None) -> Rules:
     """Lay `changes` over `base`, or over the defaults. Errors name `origin`."""
     under = tomllib.loads(default_text()) if base is None else rules_table(base)
+    if isinstance(places := changes.get("places"), dict) and places.get("defaults") is False:
+        under["places"] |= {"dimensions": [], "tags": {}}
+        under["query"]["overall"] = {}
     table = _overlay(under, changes, ())
     try:
         return msgspec.convert(table, Rules)
@@ -111,6 +124,16 @@ def rules_table(rules: Rules) -> Table:
     """The rules as plain values, which `rules_from` reads back."""
     table: Table = msgspec.json.decode(msgspec.json.encode(rules))
     return table
+
+
+def detail_impacts(table: Table) -> dict[tuple[str, str], Table]:
+    """By tag and dimension, the impacts in a table of rules that read a detail."""
+    return {
+        (tag, dimension): impact
+        for tag, impacts in table.get("places", {}).get("tags", {}).items()
+        for dimension, impact in impacts.items()
+        if isinstance(impact, dict) and "detail" in impact
+    }
 
 
 def _overlay(under: Any, over: Any, path: tuple[str, ...]) -> Any:

@@ -11,11 +11,10 @@ from itertools import groupby
 import numpy as np
 
 from beliefwax.operators.catalog import build_models
-from beliefwax.operators.runtime.batch import Batch
-from beliefwax.operators.runtime.intake import intake, split
+from beliefwax.operators.runtime.decode import decode_step
 from beliefwax.operators.runtime.outflow import to_arrow
+from beliefwax.operators.runtime.routing import route_step
 from beliefwax.operators.runtime.shard import Shard
-from beliefwax.schemas.catalog import MODEL_OF
 from beliefwax.schemas.messages import Counters, Records, Rows
 from beliefwax.schemas.rules import load_rules
 
@@ -78,16 +77,22 @@ class Operator:
 
     def feed(self, stream, events):
         """One poll of one stream."""
-        model = self._models[MODEL_OF[stream]]
         values = [encode(event) for event in events]
         offsets = np.arange(self._read, self._read + len(values)) + 1
         self._read += len(values)
-        items = list(intake(model, Records(stream, "test", values, offsets), self.counters))
-        for shard, share in split([i for i in items if isinstance(i, Batch)], self._count):
-            key = (model.name, shard)
+        return self.feed_records(Records(stream, "test", values, offsets))
+
+    def feed_records(self, *polls):
+        """What a reader's poll gives."""
+        items = []
+        for model, _, item in route_step(self._models, self._count, list(decode_step(polls))):
+            if model is None:
+                items.append(item)
+                continue
+            key = (model, item[0])
             if key not in self._shards:
-                self._shards[key] = self._build(model.name, None)
-            items += self._shards[key].on_batch([(shard, share)])[0]
+                self._shards[key] = self._build(model, None)
+            items += self._shards[key].on_batch([item])[0]
         for item in to_arrow(items):
             if isinstance(item, Rows):
                 self.rows[item.ledger] += item.batch.to_pylist()
@@ -117,4 +122,4 @@ class Operator:
         return totals
 
     def _build(self, model, snapshot):
-        return Shard(self._models[model], self._count, self.rules.duplicates.window, snapshot)
+        return Shard(self._models[model], self._count, self.rules, snapshot)

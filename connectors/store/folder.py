@@ -1,5 +1,6 @@
 """A store's folder: where things are, and its manifest."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,9 @@ import msgspec
 
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.rules import Rules, Table, rules_from
+from beliefwax.schemas.rules import Rules, Table, detail_impacts, rules_from
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Versioned(msgspec.Struct):
@@ -28,14 +29,25 @@ class Manifest(_Versioned):
     source_partitions: list[str]
     """Every partition that a run has listed. Bytewax panics if one in its state is not listed."""
     rules: Table
+    defaults: Table = {}
+    """The default rules when the store was made, to tell a user's changes from a release's."""
+    first_format: int = 1
+    events_from_run: int | None = None
+    """From this run on, every event is kept. None while they are not."""
 
     def pinned_rules(self) -> Rules:
+        if self.format == 1:  # which read an absent detail as 0
+            for impact in detail_impacts(self.rules).values():
+                impact["default"] = 0.0
         return rules_from(self.rules, "store.json")
 
 
 @dataclass(frozen=True)
 class StoreFolder:
     path: Path
+
+    def __post_init__(self) -> None:
+        require_local(self.path)
 
     @property
     def manifest_file(self) -> Path:
@@ -57,6 +69,11 @@ class StoreFolder:
     def cache(self) -> Path:
         """What is derived from the ledgers, and may be deleted at any time."""
         return self.path / "cache"
+
+    @property
+    def imported(self) -> Path:
+        """What `import` has handed to the store, and the index that keeps it from repeating."""
+        return self.path / "imported"
 
     @property
     def state(self) -> Path:
@@ -94,9 +111,19 @@ class StoreFolder:
 
     def clear(self) -> None:
         """Delete what runs have written. The manifest stays, so a crash here leaves a store."""
-        for folder in (self.cache, self.results, self.tables, self.staging):
+        for folder in (self.imported, self.cache, self.results, self.tables, self.staging):
             if folder.exists():
                 shutil.rmtree(folder)
+
+
+def require_local(path: Path) -> None:
+    """`Path` would take s3://bucket for a folder named `s3:`."""
+    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]*):/", f"{path}/")
+    if scheme and not path.exists():
+        raise BeliefwaxError(
+            f"{scheme[1]}:// is a URL, and a store needs a folder on a local or mounted disk; "
+            "give one, and copy its tables/ from there"
+        )
 
 
 def ledger_file_name(run: int, writer: int, number: int) -> str:

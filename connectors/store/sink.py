@@ -1,15 +1,8 @@
-"""The exactly-once Parquet sink.
-
-Bytewax snapshots sources, then stateful steps, then sinks; only then is the epoch durable, and no
-callback says so. A writer therefore stages files in `snapshot`, and publishes them when a source,
-which is not polled again until the epoch is durable, sends `COMMITTED`. It never publishes in
-`close`, which runs before the last commit and on errors too. What is left staged when a run ends
-or dies is published by the leader, from the committed state.
-"""
+"""The exactly-once Parquet sink. `LedgerWriter._commit` gives the order that it rests on."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -48,9 +41,9 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
             for name, ledger in destination.ledgers.items()
         }
         self._rows = Counter(state["rows"] if state else {})
-        self._staged: list[Staged] = []  # the leader has published what `state` lists
         self._counters = Counters()
-        self._staging_began: float | None = None
+        self._commits: list[Iterator[list[Staged]]] = []  # those that wait at their third step
+        self._staged: list[Staged] = []  # the leader has published what `state` lists
 
     def write_batch(self, values: list[Rows | Counters | Signal]) -> None:
         for value in values:
@@ -58,20 +51,38 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
                 self._write(value)
             elif isinstance(value, Counters):
                 self._counters.add(value)
-            elif value is Signal.COMMITTED and self._staging_began is not None:
-                publish(self._to.folder, self._staged)
-                self._to.on_checkpoint(time.monotonic() - self._staging_began)
-                self._staged, self._staging_began = [], None
+            elif value is Signal.COMMITTED:
+                for commit in self._commits:
+                    next(commit, None)
+                self._commits, self._staged = [], []
 
     def snapshot(self) -> WriterState:
-        self._staging_began = time.monotonic()
+        self._commits.append(self._commit())
+        self._staged += next(self._commits[-1])
+        return {"rows": dict(self._rows), "staged": list(self._staged)}
+
+    def _commit(self) -> Iterator[list[Staged]]:
+        """One checkpoint, from this writer's side. It pauses once, while Bytewax commits."""
+        began = time.monotonic()
+
+        # 1. Bytewax has taken the snapshots of the sources, and then of the shards. So every row
+        #    of the epoch is here, and only its counts remain to be written.
         if progress := _progress_rows(self._counters, self._to.run):
             self._write(Rows(PROGRESS.name, arrow_rows(PROGRESS, progress)))
         self._counters = Counters()
+
+        # 2. Stage: make the files durable where no reader looks.
         if staged := [each for file in self._files.values() if (each := file.stage())]:
             sync(self._to.folder.staging)
-            self._staged += staged
-        return {"rows": dict(self._rows), "staged": list(self._staged)}
+
+        # 3. Commit: Bytewax saves their names with the other snapshots. No callback says when that
+        #    is durable, but no source is polled until then, and its next batch sends COMMITTED.
+        yield staged
+
+        # 4. Publish. If the run dies or ends first, the leader does it, from the saved names. It
+        #    is never done in `close`, which runs before the last commit, and on errors too.
+        publish(self._to.folder, staged)
+        self._to.on_checkpoint(time.monotonic() - began)
 
     def _write(self, rows: Rows) -> None:
         self._files[rows.ledger].write(rows.batch)

@@ -10,7 +10,7 @@ from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import StoreFolder, ledger_file_name
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.ledgers import Ledger
+from beliefwax.schemas.ledgers import Json, Ledger
 from beliefwax.schemas.tables import arrow_schema
 
 Staged = tuple[str, str, str]
@@ -66,7 +66,7 @@ class GrowingFile:
         if not self._buffer:
             return
         if self._open is None:
-            self._open = _parquet_writer(self._path(), self._ledger)
+            self._open = parquet_writer(self._path(), self._ledger)
             for earlier in self._groups or []:
                 self._open.write_table(earlier)
         # Small batches are joined, since a group may be kept and written many times.
@@ -90,13 +90,13 @@ class GrowingFile:
         return self._folder.staging / name
 
 
-def _parquet_writer(path: Path, ledger: Ledger) -> pq.ParquetWriter:
+def parquet_writer(path: Path, ledger: Ledger) -> pq.ParquetWriter:
     """Each column gets the encoding that suits it; trying others on it would cost a third more."""
     whole_numbers = [column.name for column in ledger.columns if column.type in (int, Instant)]
     texts = [
         f"{column.name}.list.element" if column.type == tuple[str, ...] else column.name
         for column in ledger.columns
-        if column.type in (str, bytes, tuple[str, ...]) and column.name not in _UNIQUE_TEXT
+        if column.type in (str, Json, bytes, tuple[str, ...]) and column.name not in _UNIQUE_TEXT
     ]
     repeating = [*texts, "alpha"]
     return pq.ParquetWriter(
@@ -145,4 +145,4 @@ def declare(folder: StoreFolder, ledger: Ledger) -> None:
     path = folder.tables / ledger.name / ledger_file_name(0, 0, 0)
     if not path.exists() or pq.read_schema(path).names != arrow_schema(ledger).names:
         with replacing(path) as scratch:
-            _parquet_writer(scratch, ledger).close()
+            parquet_writer(scratch, ledger).close()

@@ -1,4 +1,4 @@
-"""Prepared records, as columns."""
+"""A shard's batch: its events, with what the model has made of them so far."""
 
 import pickle
 from collections.abc import Sequence
@@ -19,10 +19,10 @@ class Batch:
     stream: str
     arrays: Arrays
     """What the model computes with."""
-    labels: pa.RecordBatch
-    """What is only copied into ledger rows. The shares of one turn have theirs in common."""
+    table: pa.RecordBatch
+    """The events' columns, and the model's. The batches of one split have it in common."""
     rows: Indices
-    """Each record's row of `labels`."""
+    """Each event's row of `table`."""
     _packed: bytes = b""
 
     def __len__(self) -> int:
@@ -31,37 +31,37 @@ class Batch:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.arrays[name]
 
-    def part(self, start: int, end: int) -> "Batch":
-        arrays = {name: array[start:end] for name, array in self.arrays.items()}
-        return Batch(self.stream, arrays, self.labels, self.rows[start:end])
+    def part(self, which: slice | NDArray[np.bool_]) -> "Batch":
+        arrays = {name: array[which] for name, array in self.arrays.items()}
+        return Batch(self.stream, arrays, self.table, self.rows[which])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Only its own labels cross to another process. Bytewax pickles each item twice.
+        # Only its own rows cross to another process. Bytewax pickles each item twice.
         self._packed = self._packed or _pack(self)
         return _unpack, (self._packed,)
 
 
-def whole(stream: str, arrays: Arrays, labels: pa.RecordBatch) -> Batch:
-    return Batch(stream, arrays, labels, np.arange(labels.num_rows))
+def whole(stream: str, arrays: Arrays, table: pa.RecordBatch) -> Batch:
+    return Batch(stream, arrays, table, np.arange(table.num_rows))
 
 
 def sorted_by(ranks: NDArray[np.uint8], batches: Sequence[Batch]) -> Batch:
-    """Join whole batches of one stream, and sort the records by their ranks, stably."""
+    """Join whole batches of one stream, and sort the events by their ranks, stably."""
     first, order = batches[0], ranks.argsort(kind="stable")
     arrays = {
         name: np.concatenate([batch[name] for batch in batches]).take(order, axis=0)
         for name in first.arrays
     }
-    return Batch(first.stream, arrays, pa.concat_batches([b.labels for b in batches]), order)
+    return Batch(first.stream, arrays, pa.concat_batches([b.table for b in batches]), order)
 
 
 def _pack(batch: Batch) -> bytes:
     # Plain Arrow pickles are slow, and those of a slice hold its whole parent.
-    labels = batch.labels.take(batch.rows).serialize()
-    schema = batch.labels.schema.serialize()
-    return pickle.dumps((batch.stream, batch.arrays, schema, labels), protocol=5)
+    table = batch.table.take(batch.rows).serialize()
+    schema = batch.table.schema.serialize()
+    return pickle.dumps((batch.stream, batch.arrays, schema, table), protocol=5)
 
 
 def _unpack(packed: bytes) -> Batch:
-    stream, arrays, schema, labels = pickle.loads(packed)
-    return whole(stream, arrays, pa.ipc.read_record_batch(labels, pa.ipc.read_schema(schema)))
+    stream, arrays, schema, table = pickle.loads(packed)
+    return whole(stream, arrays, pa.ipc.read_record_batch(table, pa.ipc.read_schema(schema)))

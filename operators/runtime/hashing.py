@@ -4,14 +4,20 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 Hashes = NDArray[np.uint64]
 
 
-def hash_texts(texts: Iterable[str]) -> Hashes:
-    digests = b"".join(map(xxh3_64_digest, map(str.encode, texts)))
+def hash_texts(texts: Iterable[str] | pa.Array) -> Hashes:
+    encoded = (
+        texts.view(pa.binary()).to_pylist()
+        if isinstance(texts, pa.Array)
+        else map(str.encode, texts)
+    )
+    digests = b"".join(map(xxh3_64_digest, encoded))
     return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 

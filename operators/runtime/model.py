@@ -11,30 +11,30 @@ from beliefwax.operators.runtime.batch import Arrays, Batch
 from beliefwax.operators.runtime.window import Repeats
 from beliefwax.schemas.arrays import Indices
 from beliefwax.schemas.ledgers import Ledger
-from beliefwax.schemas.messages import Records
 
 State = TypeVar("State", bound=Sized)
 
 
 class Prepared(NamedTuple):
-    """The records that were not refused, as columns of equal length.
+    """What a model makes of events before their shards see them, row for row.
 
     `arrays` holds `key`, the hash that picks the shard. A model that wants the duplicate window
-    adds `identity` and `digest`, a hash of the content. One whose `apply` can refuse adds `record`,
-    the original bytes.
+    adds `identity` and `digest`, a hash of the content.
     """
 
     arrays: Arrays
-    labels: dict[str, pa.Array]
+    columns: dict[str, pa.Array]
+    """They join the events' own, for the ledger's rows."""
     refused: dict[int, str]
+    """By row, why the rules refuse an event. `apply` never sees it."""
 
 
 class Layout(NamedTuple):
     """How a model's arrays become a ledger's columns."""
 
     ledger: Ledger
-    columns: Callable[[Arrays, pa.RecordBatch], dict[str, Any]] = lambda arrays, labels: {}
-    """Given the rows' arrays and labels. A column that it leaves out is the label of that name."""
+    columns: Callable[[Arrays, pa.RecordBatch], dict[str, Any]] = lambda arrays, table: {}
+    """Given the rows' arrays and their batch's table, which has any column that this leaves out."""
 
 
 class NewRows(NamedTuple):
@@ -42,7 +42,7 @@ class NewRows(NamedTuple):
 
     layout: Layout
     origins: Indices
-    """For each row, its record's index in the share."""
+    """For each row, its event's index in the batch."""
     arrays: Arrays
     made: pa.RecordBatch | None = None
     """The columns that are Arrow already."""
@@ -50,12 +50,13 @@ class NewRows(NamedTuple):
 
 @dataclass
 class Applied:
-    """How each record of a share ended, apart from those that the window caught."""
+    """How each event of a batch ended, apart from those that the window caught."""
 
     rows: NewRows | None = None
     applied: int = 0
     duplicates: int = 0
     ignored: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
     refused: dict[int, str] = field(default_factory=dict)
 
 
@@ -65,13 +66,15 @@ class Model(Protocol[State]):
     name: str
     """Names the model's step in recovery state, so it never changes."""
     batch_size: int
-    """The most records of a backlog to prepare before the shards take their shares."""
+    """The most records of a backlog to read before the shards take their batches."""
+    apply_may_refuse: bool
+    """Then each event's record goes with it to the shard, for the dead letter."""
 
-    def prepare(self, records: Records) -> Prepared:
+    def prepare(self, stream: str, events: pa.RecordBatch) -> Prepared:
         """Do all that needs no state. Called once per poll, before the split into shards."""
 
-    def apply(self, state: State, share: Batch, repeats: Repeats) -> Applied:
-        """Fold a shard's records into its state, in order, passing over `repeats.mask`."""
+    def apply(self, state: State, batch: Batch, repeats: Repeats) -> Applied:
+        """Fold a shard's events into its state, in order, passing over `repeats.mask`."""
 
     def restore(self, snapshot: Any | None) -> State:
         """A shard's state; empty for None."""

@@ -20,27 +20,28 @@ class ShardRows(NamedTuple):
     """One shard's new rows. They never leave their process."""
 
     rows: NewRows
-    """Their origins index `labels`."""
-    labels: pa.RecordBatch
+    """Their origins index `table`."""
+    table: pa.RecordBatch
+    stream: str
 
 
 def to_arrow(items: Iterable[ShardRows | T]) -> Iterator[Rows | T]:
-    """One batch per ledger. Whatever else is among the items passes through."""
+    """One batch per ledger and stream. Whatever else is among the items passes through."""
     by_ledger = defaultdict(list)
     for item in items:
         if isinstance(item, ShardRows):
-            by_ledger[item.rows.layout.ledger.name].append(item)
+            by_ledger[item.rows.layout.ledger.name, item.stream].append(item)
         else:
             yield item
-    for name, parts in by_ledger.items():
+    for (name, _), parts in by_ledger.items():
         yield Rows(name, _join(parts))
 
 
 def _join(parts: list[ShardRows]) -> pa.RecordBatch:
-    sources = {id(part.labels): part.labels for part in parts}
+    sources = {id(part.table): part.table for part in parts}
     starts = dict(zip(sources, accumulate(map(len, sources.values()), initial=0), strict=False))
-    labels = pa.concat_batches(sources.values()) if len(sources) > 1 else parts[0].labels
-    origins = np.concatenate([rows.origins + starts[id(source)] for rows, source in parts])
+    table = pa.concat_batches(sources.values()) if len(sources) > 1 else parts[0].table
+    origins = np.concatenate([rows.origins + starts[id(source)] for rows, source, _ in parts])
     first = parts[0].rows
     arrays = {name: np.concatenate([p.rows.arrays[name] for p in parts]) for name in first.arrays}
     columns = {}
@@ -48,13 +49,13 @@ def _join(parts: list[ShardRows]) -> pa.RecordBatch:
         made = pa.concat_batches([part.rows.made for part in parts])
         columns = dict(zip(made.column_names, made.columns, strict=True))
     else:
-        # Most columns are labels, then. Back in log order, those are often in place already.
+        # Most columns are the table's, then. Back in log order, those are often in place already.
         origins, order = stable_sort(origins)
         arrays = {name: array.take(order, axis=0) for name, array in arrays.items()}
-    if not np.array_equal(origins, np.arange(len(labels))):
-        labels = labels.take(origins)
+    if not np.array_equal(origins, np.arange(len(table))):
+        table = table.take(origins)
 
-    columns |= first.layout.columns(arrays, labels) | {"seq": arrays["seq"]}
+    columns |= first.layout.columns(arrays, table) | {"seq": arrays["seq"]}
     schema = arrow_schema(first.layout.ledger)
-    filled = [columns[f.name] if f.name in columns else labels[f.name] for f in schema]
+    filled = [columns[f.name] if f.name in columns else table[f.name] for f in schema]
     return pa.RecordBatch.from_arrays(list(map(as_arrow, filled, schema.types)), schema=schema)

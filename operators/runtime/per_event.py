@@ -1,11 +1,12 @@
 """Models written one event at a time, and the adapter that makes a batch model of each."""
 
 from abc import ABC, abstractmethod
-from itertools import chain, count, filterfalse
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from beliefwax.operators.runtime.batch import Arrays, Batch
@@ -13,13 +14,10 @@ from beliefwax.operators.runtime.hashing import combine, hash_texts
 from beliefwax.operators.runtime.key_states import KeyStates, Packed, S
 from beliefwax.operators.runtime.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.runtime.window import Repeats
-from beliefwax.schemas.arrays import ABSENT
-from beliefwax.schemas.catalog import MODEL_EVENTS
-from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import InvalidEvent
+from beliefwax.schemas.event_columns import to_events
 from beliefwax.schemas.events import Event, Instant
 from beliefwax.schemas.ledgers import Ledger, Row
-from beliefwax.schemas.messages import Records
 from beliefwax.schemas.tables import arrow_rows
 
 E = TypeVar("E", bound=Event)
@@ -64,59 +62,39 @@ class EventModel(ABC, Generic[E, S]):
 class PerEvent(Generic[E, S]):
     """An `EventModel` as a batch model.
 
-    Records wait for their shard as bytes, and are decoded again there. That is quicker than to
-    keep thousands of events as objects, which fall out of cache and are slow to pickle.
+    Events wait for their shard as columns, and become objects only there: thousands of objects
+    would fall out of cache, and are slow to pickle.
     """
 
     batch_size = 96_000
+    apply_may_refuse = True
 
     def __init__(self, model: EventModel[E, S]) -> None:
         self.name = model.name
         self._model = model
-        self._decoders: dict[str, Decoder[Any]] = {
-            event.stream: Decoder(event) for event in MODEL_EVENTS[model.name]
-        }
 
-    def prepare(self, records: Records) -> Prepared:
-        refused: dict[int, str] = {}
-        events = chain.from_iterable(self._decoders[records.stream].chunks(records.values, refused))
-        indices = filterfalse(refused.__contains__, count())
-        broker_times = [] if records.broker_times is None else records.broker_times.tolist()
-        values, times, keys, identities, digests = [], [], [], [], []
-        for event, index in zip(events, indices, strict=False):
-            try:
-                event.check()
-                time = event.instant(broker_times[index] if broker_times else -1)
-            except InvalidEvent as refusal:
-                refused[index] = str(refusal)
-                continue
-            values.append(records.values[index])
-            times.append(ABSENT if time is None else time)
-            keys.append(self._model.key(event))
-            if (identity := self._model.identity(event)) is not None:
-                identities.append(identity)
-                digests.append(xxh3_64_intdigest(_canonical(event)) & 0xFFFF)
-        arrays: Arrays = {
-            "key": hash_texts(keys),
-            "time": np.array(times, np.int64),
-            "record": np.fromiter(values, np.object_, len(values)),
-        }
-        if identities:
-            arrays["identity"] = combine(arrays["key"], hash_texts(identities))
-            arrays["digest"] = np.array(digests, np.uint16)
-        return Prepared(arrays, {}, refused)
+    def prepare(self, stream: str, events: pa.RecordBatch) -> Prepared:
+        # A record that is sent twice has two Kafka timestamps, and is the same event.
+        own = pc.if_else(events["dated_by_kafka"], None, events["time"])
+        objects = to_events(stream, events.set_column(0, "time", own))
+        arrays: Arrays = {"key": hash_texts(map(self._model.key, objects))}
+        if self._model.identity(objects[0]) is not None:
+            identities = hash_texts(map(self._model.identity, objects))
+            arrays["identity"] = combine(arrays["key"], identities)
+            digests = map(xxh3_64_intdigest, map(_canonical, objects))
+            arrays["digest"] = np.fromiter(digests, np.uint64).astype(np.uint16)
+        return Prepared(arrays, {}, {})
 
-    def apply(self, state: KeyStates[S], share: Batch, repeats: Repeats) -> Applied:
-        result = Applied()
+    def apply(self, state: KeyStates[S], batch: Batch, repeats: Repeats) -> Applied:
+        result, model = Applied(), self._model
         rows: list[Row] = []
         origins: list[int] = []
-        decode, model = self._decoders[share.stream].again, self._model
-        records, times = share["record"].tolist(), share["time"].tolist()
-        # Key by key, so that each state is unpacked once.
-        for index in share["key"].argsort(kind="stable").tolist():
+        order = batch["key"].argsort(kind="stable")  # so that each state is unpacked once
+        table = batch.table.take(batch.rows[order])
+        events, times = to_events(batch.stream, table), table["time"].view(pa.int64()).to_pylist()
+        for index, event, time in zip(order.tolist(), events, times, strict=True):
             if repeats.mask[index]:
                 continue
-            event, time = decode(records[index]), None if times[index] == ABSENT else times[index]
             try:
                 verdict = model.apply(state[model.key(event)], event, time)
             except InvalidEvent as refusal:

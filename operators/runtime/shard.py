@@ -1,4 +1,4 @@
-"""The stateful half of the operator: one shard of one model."""
+"""The stateful step: one shard of one model."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic
@@ -7,17 +7,21 @@ import numpy as np
 from bytewax.operators import StatefulBatchLogic
 
 from beliefwax.operators.runtime.batch import Batch
-from beliefwax.operators.runtime.intake import dead_letters
-from beliefwax.operators.runtime.model import Applied, Model, NewRows, State
+from beliefwax.operators.runtime.dead_letters import refused_events
+from beliefwax.operators.runtime.model import Applied, Layout, Model, NewRows, State
 from beliefwax.operators.runtime.outflow import ShardRows
 from beliefwax.operators.runtime.window import Repeats, Window
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.event_fields import events_ledger
 from beliefwax.schemas.messages import Counters, Rows
+from beliefwax.schemas.rules import Rules
 
 SHARDS = 64
 
 Snapshot = dict[str, Any]
-Share = tuple[int, Batch | None]
-"""A shard's number and records. With no records, it only asks for a snapshot."""
+Addressed = tuple[int, Batch | None]
+"""A shard's number and batch. With no batch, it only asks for a snapshot."""
+Output = ShardRows | Rows | Counters
 
 DIFFERING_REPEATS = (
     "repeats of an id differ in content, and only the first was applied; give each event its own id"
@@ -28,99 +32,109 @@ SCATTERED_KEYS = (
 )
 _KEYS_SAMPLED = 8
 _KEYS_WATCHED = 256
+_KEPT_EVENTS = {stream: Layout(events_ledger(event)) for stream, event in STREAMS.items()}
 
 
-class Shard(StatefulBatchLogic[Share, ShardRows | Rows | Counters, Snapshot], Generic[State]):
-    """Hosts any model: catches duplicates, counts outcomes, stamps rows and takes snapshots.
+class Shard(StatefulBatchLogic[Addressed, Output, Snapshot], Generic[State]):
+    """Hosts any model: keeps events, catches duplicates, counts outcomes and takes snapshots.
 
     Bytewax's resume time grows with the square of its keys, so the shard is the key, and agents,
     rooms and sessions live inside it.
     """
 
     def __init__(
-        self, model: Model[State], shards: int, window: int, snapshot: Snapshot | None
+        self, model: Model[State], shards: int, rules: Rules, snapshot: Snapshot | None
     ) -> None:
-        saved = snapshot or {"state": None, "window": None, "rows": 0}
+        saved = snapshot or {"version": 2, "state": None, "window": None, "rows": 0}
         self._model = model
-        self._shard = 0  # Bytewax does not tell a logic its key, so each share does
+        self._shard = 0  # Bytewax does not tell a logic its key, so each batch does
         self._shards = shards
+        self._keeps_events = rules.events.keep
         self._state = model.restore(saved["state"])
-        self._window = Window(window, saved["window"])
-        self._rows_written: int = saved["rows"]
-        self._partition_of: dict[int, int] = {}
+        self._window = Window(rules.duplicates.window, saved["window"])
+        if saved["version"] == 1:  # which took digests in another way
+            self._window.forget_digests()
+        self._numbered = {"rows": saved["rows"], "events": saved.get("events", 0)}
+        self._partition_of: dict[int, int | None] = {}
 
-    def on_batch(self, values: list[Share]) -> tuple[Iterable[ShardRows | Rows | Counters], bool]:
+    def on_batch(self, values: list[Addressed]) -> tuple[Iterable[Output], bool]:
         counters = Counters()
         self._shard = values[0][0]
-        rows = [rows for _, share in values if share for rows in self._take(share, counters)]
+        rows = [rows for _, batch in values if batch for rows in self._take(batch, counters)]
         counters.keys[self._model.name, self._shard] = len(self._state)
         return [*rows, counters], StatefulBatchLogic.RETAIN
 
     def snapshot(self) -> Snapshot:
         return {
-            "version": 1,
+            "version": 2,
             "state": self._model.snapshot(self._state),
             "window": self._window.snapshot(),
-            "rows": self._rows_written,
+            **self._numbered,
         }
 
-    def _take(self, share: Batch, counters: Counters) -> Iterator[ShardRows | Rows]:
-        if "identity" not in share.arrays:
-            applied = self._model.apply(self._state, share, Repeats(np.zeros(len(share), np.bool_)))
-            yield from self._account(share, applied, counters)
+    def _take(self, batch: Batch, counters: Counters) -> Iterator[ShardRows | Rows]:
+        if self._keeps_events:  # only here is the order known in which they are applied
+            every = NewRows(_KEPT_EVENTS[batch.stream], np.arange(len(batch)), {})
+            yield self._number("events", batch, every)
+        if batch["refused"].any() and not (batch := batch.part(~batch["refused"])):
             return
-        self._watch_partitions(share, counters)
-        while (room := self._window.room()) < len(share):
-            part, share = share.part(0, room), share.part(room, len(share))
+        if "identity" not in batch.arrays:
+            applied = self._model.apply(self._state, batch, Repeats(np.zeros(len(batch), np.bool_)))
+            yield from self._account(batch, applied, counters)
+            return
+        self._watch_partitions(batch, counters)
+        while (room := self._window.room()) < len(batch):
+            part, batch = batch.part(slice(room)), batch.part(slice(room, None))
             yield from self._account(part, self._apply_once(part, counters), counters)
-        yield from self._account(share, self._apply_once(share, counters), counters)
+        yield from self._account(batch, self._apply_once(batch, counters), counters)
 
-    def _apply_once(self, share: Batch, counters: Counters) -> Applied:
-        identities, digests = share["identity"], share["digest"]
+    def _apply_once(self, batch: Batch, counters: Counters) -> Applied:
+        identities, digests = batch["identity"], batch["digest"]
         order = identities.argsort()
         repeats, differs = self._window.repeats(identities, digests, order)
-        applied = self._model.apply(self._state, share, repeats)
+        applied = self._model.apply(self._state, batch, repeats)
         applied.duplicates += int(np.count_nonzero(repeats.mask))
         is_new = ~repeats.mask
         if applied.refused:
             is_new[list(applied.refused)] = False
             differs &= ~np.isin(identities, identities[list(applied.refused)])
-        counters.count(share.stream, "warning", int(np.count_nonzero(differs)), DIFFERING_REPEATS)
+        counters.count(batch.stream, "warning", int(np.count_nonzero(differs)), DIFFERING_REPEATS)
         new = order[is_new[order]]
-        self._window.remember(identities[new], digests[new], len(share))
+        self._window.remember(identities[new], digests[new], len(batch))
         return applied
 
     def _account(
-        self, share: Batch, applied: Applied, counters: Counters
+        self, batch: Batch, applied: Applied, counters: Counters
     ) -> Iterator[ShardRows | Rows]:
-        counters.count(share.stream, "applied", applied.applied)
-        counters.count(share.stream, "duplicates", applied.duplicates)
-        for reason, records in applied.ignored.items():
-            counters.count(share.stream, "ignored", records, reason)
-        if applied.refused:
-            positions = share.labels.take(share.rows)
-            yield dead_letters(
-                share.stream, applied.refused, share["record"].tolist(), positions, counters
-            )
+        counters.count(batch.stream, "applied", applied.applied)
+        counters.count(batch.stream, "duplicates", applied.duplicates)
+        for outcome, reasons in (("ignored", applied.ignored), ("warning", applied.warnings)):
+            for reason, records in reasons.items():
+                counters.count(batch.stream, outcome, records, reason)
+        if indices := sorted(applied.refused):
+            events = batch.table.take(batch.rows[indices])
+            reasons_given = [applied.refused[index] for index in indices]
+            originals = events["record"].to_pylist()
+            yield refused_events(batch.stream, events, reasons_given, originals, counters)
         if applied.rows is not None:
-            yield self._stamp(share, applied.rows)
+            yield self._number("rows", batch, applied.rows)
 
-    def _stamp(self, share: Batch, rows: NewRows) -> ShardRows:
-        first, self._rows_written = self._rows_written, self._rows_written + len(rows.origins)
-        step = self._shards
-        sequence = np.arange(first * step + self._shard, self._rows_written * step, step)
-        arrays = rows.arrays | {"seq": sequence}
-        return ShardRows(
-            rows._replace(origins=share.rows[rows.origins], arrays=arrays), share.labels
+    def _number(self, kind: str, batch: Batch, rows: NewRows) -> ShardRows:
+        """Give the rows their `seq`, which no other shard's can equal."""
+        first = self._numbered[kind]
+        end = self._numbered[kind] = first + len(rows.origins)
+        sequence = np.arange(first * self._shards + self._shard, end * self._shards, self._shards)
+        numbered = rows._replace(
+            origins=batch.rows[rows.origins], arrays=rows.arrays | {"seq": sequence}
         )
+        return ShardRows(numbered, batch.table, batch.stream)
 
-    def _watch_partitions(self, share: Batch, counters: Counters) -> None:
+    def _watch_partitions(self, batch: Batch, counters: Counters) -> None:
         """Warn of unkeyed producers. A sample is enough: they scatter every key."""
-        sample = slice(None, None, -(-len(share) // _KEYS_SAMPLED))
+        sample = slice(None, None, -(-len(batch) // _KEYS_SAMPLED))
         if len(self._partition_of) > _KEYS_WATCHED:
             self._partition_of.clear()
-        for key, partition in zip(
-            share["key"][sample].tolist(), share["partition"][sample].tolist(), strict=True
-        ):
+        partitions = batch.table["partition"].take(batch.rows[sample]).to_pylist()
+        for key, partition in zip(batch["key"][sample].tolist(), partitions, strict=True):
             if self._partition_of.setdefault(key, partition) != partition:
-                counters.count(share.stream, "warning", 1, SCATTERED_KEYS)
+                counters.count(batch.stream, "warning", 1, SCATTERED_KEYS)

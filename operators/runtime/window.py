@@ -12,11 +12,12 @@ Digests = NDArray[np.uint16]
 Snapshot = tuple[int, bytes, bytes, bytes, bytes]
 
 _STRIDE = 1024
+_UNKNOWN = 0  # a digest
 
 
 @dataclass
 class Repeats:
-    """Which records of a share repeat an earlier one."""
+    """Which events of a batch repeat an earlier one."""
 
     mask: NDArray[np.bool_]
     identities: Hashes | None = None
@@ -91,7 +92,7 @@ class Window:
             found, remembered = generation.find(ordered)
             mask[order[found]] = True
             original[order[found]] = remembered
-        return Repeats(mask, identities), original != digests
+        return Repeats(mask, identities), (original != digests) & (original != _UNKNOWN)
 
     def remember(self, identities: Hashes, digests: Digests, records: int) -> None:
         """Add the new identities that were among `records` records."""
@@ -99,6 +100,10 @@ class Window:
         self._records += records
         if self._records % _STRIDE == 0 and len(self._young.identities) >= self._size:
             self._young, self._old = _Generation.load(), self._young
+
+    def forget_digests(self) -> None:
+        for generation in (self._young, self._old):
+            generation.digests = np.full_like(generation.digests, _UNKNOWN)
 
     def snapshot(self) -> Snapshot:
         young, old = self._young, self._old

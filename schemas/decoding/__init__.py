@@ -72,5 +72,7 @@ def _with_times(events: pa.RecordBatch, records: Records, indices: np.ndarray) -
         return events.append_column(DATED_BY_KAFKA.name, pa.repeat(False, len(own)))
     ms = records.broker_times[indices]
     kafka = pa.array(ms * 1000, own.type, mask=(ms < EARLIEST_MS) | (ms > LATEST_MS))
-    events = events.set_column(events.schema.get_field_index("time"), "time", pc.coalesce(own, kafka))
+    events = events.set_column(
+        events.schema.get_field_index("time"), "time", pc.coalesce(own, kafka)
+    )
     return events.append_column(DATED_BY_KAFKA.name, pc.and_(own.is_null(), kafka.is_valid()))

@@ -11,9 +11,9 @@ from beliefwax.operators.models.places.beliefs import Beliefs
 from beliefwax.operators.models.places.episodes import EpisodeReader
 from beliefwax.operators.models.places.impacts import Impacts
 from beliefwax.operators.runtime.batch import Arrays, Batch
+from beliefwax.operators.runtime.hashing import hash_texts
 from beliefwax.operators.runtime.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.runtime.window import Repeats
-from beliefwax.schemas.messages import Records
 from beliefwax.schemas.places import PlaceRules, belief_updates
 
 _AT_PLACES = np.array([[False, False], [True, False], [True, True]])
@@ -21,7 +21,8 @@ _AT_PLACES = np.array([[False, False], [True, False], [True, True]])
 
 class Places:
     name = "places"
-    batch_size = 160_000
+    batch_size = 128_000
+    apply_may_refuse = False
 
     def __init__(self, rules: PlaceRules) -> None:
         self._rules = rules
@@ -29,35 +30,36 @@ class Places:
         self._reader = EpisodeReader(rules)
         self._impacts = Impacts(rules)
 
-    def prepare(self, records: Records) -> Prepared:
-        episodes, refused = self._reader.read(records)
-        if episodes is None:
-            return Prepared({}, {}, refused)
-        return Prepared(*self._impacts.of(episodes), refused)
+    def prepare(self, stream: str, events: pa.RecordBatch) -> Prepared:
+        episodes, refused = self._reader.read(events)
+        return Prepared(*self._impacts.of(episodes, hash_texts(events["episode_id"])), refused)
 
-    def apply(self, state: Beliefs, share: Batch, repeats: Repeats) -> Applied:
-        places, is_first = share["places"], ~repeats.mask
+    def apply(self, state: Beliefs, batch: Batch, repeats: Repeats) -> Applied:
+        places, is_first = batch["places"], ~repeats.mask
         result = Applied()
-        if len(ignored := share.rows[(places == 0) & is_first]):
-            result.ignored.update(share.labels["why_ignored"].take(ignored).to_pylist())
+        if len(ignored := batch.rows[(places == 0) & is_first]):
+            result.ignored.update(batch.table["why_ignored"].take(ignored).to_pylist())
         places = places * is_first
         result.applied = int(np.count_nonzero(places))
         if result.applied:
-            result.rows = self._update(state, share, places)
+            result.rows = self._update(state, batch, places)
+            if self._impacts.absences:
+                counts = batch["absent"][places > 0].sum(axis=0).tolist()
+                result.warnings.update(dict(zip(self._impacts.absences, counts, strict=True)))
         return result
 
-    def _update(self, state: Beliefs, share: Batch, places: NDArray[np.int8]) -> NewRows:
+    def _update(self, state: Beliefs, batch: Batch, places: NDArray[np.int8]) -> NewRows:
         # An update is one episode at one of its places: 2 * episode, plus 1 for its second place.
         updates = _AT_PLACES.take(places, axis=0).ravel().nonzero()[0]
-        order, chains = state.locate(share["belief"].ravel()[updates])
+        order, chains = state.locate(batch["belief"].ravel()[updates])
         updates = updates[order]
         origins, is_second = updates >> 1, (updates & 1).astype(np.bool_)
         if self._rules.initial:
-            labels = share.labels.take(share.rows[origins[chains.new_heads]])
-            names = _place(labels, is_second[chains.new_heads]).to_pylist()
+            table = batch.table.take(batch.rows[origins[chains.new_heads]])
+            names = _place(table, is_second[chains.new_heads]).to_pylist()
             self._set_initial(state, chains.new_slots.tolist(), names)
         decay, add, clock = (
-            share[name].take(origins, axis=0) for name in ("decay", "add", "clock")
+            batch[name].take(origins, axis=0) for name in ("decay", "add", "clock")
         )
         scores, counts, seen = state.fold(chains, self._impacts.kept.take(decay), add, clock)
         arrays: Arrays = {"is_second": is_second, "scores": scores, "counts": counts, "seen": seen}
@@ -68,8 +70,13 @@ class Places:
             if initial := self._rules.initial.get(place):
                 state.scores[slot] = [initial.get(name, 0.0) for name in self._rules.dimensions]
 
-    def _columns(self, arrays: Arrays, labels: pa.RecordBatch) -> dict[str, Any]:
-        columns = {"place": _place(labels, arrays["is_second"]), "episodes": arrays["counts"]}
+    def _columns(self, arrays: Arrays, table: pa.RecordBatch) -> dict[str, Any]:
+        columns = {"place": _place(table, arrays["is_second"]), "episodes": arrays["counts"]}
+        columns |= {
+            "agent": table["owner_agent_id"],
+            "tags": table["tag_names"],
+            "role": table["role_taken"],
+        }
         columns["seen_time"], columns["seen_tick"] = arrays["seen"].T
         return columns | dict(zip(self._rules.dimensions, arrays["scores"].T, strict=True))
 
@@ -80,7 +87,7 @@ class Places:
         return state.snapshot()
 
 
-def _place(labels: pa.RecordBatch, is_second: NDArray[np.bool_]) -> pa.Array:
+def _place(table: pa.RecordBatch, is_second: NDArray[np.bool_]) -> pa.Array:
     if not is_second.any():
-        return labels["place"]
-    return pc.if_else(is_second, labels["second_place"], labels["place"])
+        return table["place"]
+    return pc.if_else(is_second, table["second_place"], table["place"])

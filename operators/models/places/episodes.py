@@ -1,117 +1,103 @@
-"""From a poll's records to columns of episodes."""
+"""A batch of episodes as NumPy columns, with each distinct name and kind listed once."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from itertools import count
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beliefwax.operators.runtime.batch import Arrays
-from beliefwax.operators.runtime.hashing import hash_texts
-from beliefwax.schemas.arrays import ABSENT, ColumnBuilder, Integers
+from beliefwax.schemas.arrays import ABSENT, Indices, Integers
 from beliefwax.schemas.decoding.records import Decoder
-from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS
-from beliefwax.schemas.messages import Records
-from beliefwax.schemas.places import Channel, Episode, PlaceRules, Role, Tier, episode_type
+from beliefwax.schemas.places import Channel, PlaceRules, Role, Tier, details_type
 
 Kind = tuple[tuple[str, ...], Channel, Role | None, Tier | None, str | None]
-"""Tags, channel, role, tier and target type: the fields that many episodes share."""
+"""The fields that many episodes share."""
+_KIND = ("tags", "channel", "role", "tier", "target_type")
 
 
 class Episodes(NamedTuple):
-    """Among its other fields, `numbers` holds each episode's indices into the three lists.
+    """`numbers` holds, as `agent`, `kind`, `location` and `target`, indices into the three lists.
 
-    Its `worth` is importance times reliability.
+    A detail that is absent is NaN there.
     """
 
     numbers: Arrays
-    ids: pa.Array
-    agents: list[str]
+    agents: pa.Array
     kinds: list[Kind]
-    places: list[str | None]
+    places: pa.Array
 
 
 class EpisodeReader:
     def __init__(self, rules: PlaceRules) -> None:
-        self._decoder = Decoder(episode_type(rules))
-        self._details = {
-            f"details.{name}": attrgetter(f"details.d{index}")
-            for index, name in enumerate(rules.details())
+        self._details = rules.details()
+        self._decoder = Decoder(details_type(rules))
+
+    def read(self, events: pa.RecordBatch) -> tuple[Episodes, dict[int, str]]:
+        """Also gives, by row, the reason for each episode with a detail that is not a number."""
+        agent, agents = _distinct(events["owner_agent_id"])
+        place, places = _distinct(pa.concat_arrays([events["location_id"], events["target_id"]]))
+        kind, kinds = _kinds(events)
+        details, refused = self._read_details(events["details"])
+        time = _integers(events["time"])
+        numbers = {
+            "agent": agent,
+            "location": place[: len(events)],
+            "target": place[len(events) :],
+            "kind": kind,
+            "tick": _integers(events["tick"]),
+            "time": time,
+            "own_time": np.where(events["dated_by_kafka"].to_numpy(False), ABSENT, time),
+            "worth": events["importance"].to_numpy() * events["reliability"].to_numpy(),
+            "arousal": events["emotion.arousal"].to_numpy(),
+            "threat": events["emotion.threat"].to_numpy(),
         }
+        return Episodes(numbers | details, agents, kinds, places), refused
 
-    def read(self, records: Records) -> tuple[Episodes | None, dict[int, str]]:
-        """The valid episodes, if any, and the reasons for the rest."""
-        refused: dict[int, str] = {}
-        columns = _Columns(self._details)
-        for chunk in self._decoder.chunks(records.values, refused):
-            columns.extend(chunk)
-            chunk.clear()  # so that the next chunk takes the same memory
-        if not columns.ids:
-            return None, refused
-        episodes = columns.finish()
-        episodes.numbers["time"] = _or_broker_times(episodes.numbers["own_time"], records, refused)
-        return episodes, refused
-
-
-class _Columns:
-    """Episodes' fields, gathered chunk by chunk. Each pass costs about 1% of the whole job."""
-
-    def __init__(self, details: Mapping[str, Callable[[Episode], float]]) -> None:
-        self.ids: list[str] = []
-        self._agents = _numbering()
-        self._settings = _numbering()
-        self._details = details
-        self._columns: dict[str, ColumnBuilder] = {
-            **{name: ColumnBuilder() for name in ("agent", "setting", "tick")},
-            **{
-                name: ColumnBuilder("d")
-                for name in ("own_time", "worth", "arousal", "threat", *details)
-            },
-        }
-
-    def extend(self, episodes: list[Episode]) -> None:
-        agents, known = self._agents, self._settings
-        fields: dict[str, list[Any]] = {
-            "agent": [agents[e.owner_agent_id] for e in episodes],
-            "setting": [
-                known[e.location_id, e.target_id, e.tags, e.channel, e.role, e.tier, e.target_type]
-                for e in episodes
-            ],
-            "tick": [ABSENT if e.tick is None else e.tick for e in episodes],
-            # A float holds every microsecond up to the year 2255.
-            "own_time": [e.instant() if e.time else (e.ms or 0.0) * 1000.0 for e in episodes],
-            "worth": [e.importance * e.reliability for e in episodes],
-            "arousal": [e.emotion.arousal for e in episodes],
-            "threat": [e.emotion.threat for e in episodes],
-            **{name: list(map(get, episodes)) for name, get in self._details.items()},
-        }
-        for name, values in fields.items():
-            self._columns[name].extend(values)
-        self.ids += [e.episode_id for e in episodes]
-
-    def finish(self) -> Episodes:
-        numbers = {name: column.array() for name, column in self._columns.items()}
-        kinds, places = _numbering(), _numbering()
-        table = [(places[each[0]], places[each[1]], kinds[each[2:]]) for each in self._settings]
-        indices = np.array(table).T.take(numbers.pop("setting"), axis=1)
-        numbers |= zip(("location", "target", "kind"), indices, strict=True)
-        own = np.rint(numbers["own_time"]).astype(np.int64)
-        numbers |= {"own_time": np.where(own > 0, own, ABSENT), "id": hash_texts(self.ids)}
-        ids = pa.array(self.ids, pa.string())
-        return Episodes(numbers, ids, list(self._agents), list(kinds), list(places))
+    def _read_details(self, column: pa.Array) -> tuple[Arrays, dict[int, str]]:
+        if not self._details:
+            return {}, {}
+        index, texts = _distinct(column)
+        records = pc.binary_join_element_wise('{"details":', texts.fill_null("{}"), "}", "")
+        read, reasons = self._decoder.many(records.view(pa.binary()).to_pylist())
+        table = np.full((len(self._details), len(texts)), np.nan)
+        is_read = np.ones(len(texts), np.bool_)
+        is_read[list(reasons)] = False
+        for number, row in enumerate(table):
+            row[is_read] = [getattr(each.details, f"d{number}") for each in read]
+        refused = {row: reasons[index[row]] for row in np.flatnonzero(~is_read[index]).tolist()}
+        names = (f"details.{name}" for name in self._details)
+        return dict(zip(names, table.take(index, axis=1), strict=True)), refused
 
 
-def _numbering() -> dict[Any, int]:
-    """Gives each new key the next number."""
-    return defaultdict(count().__next__)
+def _distinct(column: pa.Array) -> tuple[Indices, pa.Array]:
+    """Each value's index among the distinct values, null among them."""
+    if column.null_count == len(column):
+        return np.zeros(len(column), np.intp), column[:1]
+    encoded = column.dictionary_encode("encode")
+    return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
 
 
-def _or_broker_times(times: Integers, records: Records, refused: Iterable[int]) -> Integers:
-    if records.broker_times is None or times.min() != ABSENT:
-        return times
-    ms = np.delete(records.broker_times, list(refused))
-    usable = (times == ABSENT) & (ms >= EARLIEST_MS) & (ms <= LATEST_MS)
-    return np.where(usable, ms * 1000, times)
+def _kinds(events: pa.RecordBatch) -> tuple[Indices, list[Kind]]:
+    combined = np.zeros(len(events), np.intp)
+    for name in _KIND:
+        index, values = _distinct(_as_bytes(events[name]) if name == "tags" else events[name])
+        combined = combined * len(values) + index
+    kind, distinct = _distinct(pa.array(combined))
+    examples = np.empty(len(distinct), np.intp)
+    examples[kind] = np.arange(len(kind))
+    tags, *others = (events[name].take(examples).to_pylist() for name in _KIND)
+    return kind, list(zip(map(tuple, tags), *others, strict=True))
+
+
+def _as_bytes(lists: pa.Array) -> pa.Array:
+    """Equal where the lists are. Arrow finds the distinct values of bytes, but not of lists."""
+    items, _ = _distinct(lists.flatten())
+    ends = lists.offsets.to_numpy().astype(np.int64)
+    buffers = [None, pa.py_buffer((ends - ends[0]) * items.itemsize), pa.py_buffer(items)]
+    return pa.Array.from_buffers(pa.large_binary(), len(lists), buffers)
+
+
+def _integers(column: pa.Array) -> Integers:
+    numbers: Integers = column.view(pa.int64()).fill_null(ABSENT).to_numpy()
+    return numbers

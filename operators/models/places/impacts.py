@@ -17,22 +17,19 @@ from numpy.typing import NDArray
 
 from beliefwax.operators.models.places.episodes import Episodes, Kind
 from beliefwax.operators.runtime.batch import Arrays
-from beliefwax.operators.runtime.hashing import combine, hash_texts
+from beliefwax.operators.runtime.hashing import Hashes, combine, hash_texts
 from beliefwax.schemas.arrays import Floats, Indices
-from beliefwax.schemas.events import Instant
 from beliefwax.schemas.places import Impact, PlaceRules, tag_name
-from beliefwax.schemas.tables import ARROW_TYPES, as_arrow
 
 
 class Meaning(NamedTuple):
     """What the rules say of one kind of episode."""
 
     tags: list[str]
-    channel: str
     role: str
     multiplier: float
     scale: float
-    pace: int
+    tier: int
     """Indexes the alphas: 0 for no tier, else the tier."""
     target_is_place: bool
     fired: list[int]
@@ -51,11 +48,22 @@ class Impacts:
         ]
         self._alphas = np.array([rules.alpha, *(rules.tiers[tier] for tier in ("1", "2", "3"))])
         self.kept: Floats = (1 - self._alphas[:, None]) ** np.arange(len(rules.tags) + 1)
-        """What is left of a score, by pace and steps. An episode's `decay` indexes it, flat."""
+        """What is left of a score, by tier and steps. An episode's `decay` indexes it, flat."""
+        self._optional = [
+            (dimension, impact.detail)
+            for _, dimension, impact in self._impacts
+            if impact.detail and impact.default is None
+        ]
+        self._optional = list(dict.fromkeys(self._optional))
+        self.absences = [
+            f"`details.{detail}` is absent, so no step was taken in `{rules.dimensions[dimension]}`"
+            for dimension, detail in self._optional
+        ]
+        """What each column of an episode's `absent` means."""
         self._meaning = lru_cache(maxsize=16384)(self._interpret)
 
-    def of(self, episodes: Episodes) -> tuple[Arrays, dict[str, pa.Array]]:
-        """The arrays and labels of a prepared batch."""
+    def of(self, episodes: Episodes, ids: Hashes) -> tuple[Arrays, dict[str, pa.Array]]:
+        """The arrays and columns of a prepared batch."""
         numbers, kind = episodes.numbers, episodes.numbers["kind"]
         meanings = [self._meaning(each) for each in episodes.kinds]
         table = dict(zip(Meaning._fields, zip(*meanings, strict=True), strict=True))
@@ -65,22 +73,23 @@ class Impacts:
 
         weight = numbers["worth"] * per_episode("multiplier", float)
         weight *= 0.5 + 0.5 * numbers["arousal"]
-        pace = per_episode("pace", np.intp)
-        alpha = self._alphas[pace]
-        steps, add = self._steps(meanings, numbers, weight * per_episode("scale", float), alpha)
-        decay = (pace * self.kept.shape[1]).astype(np.int32) + steps
+        tier = per_episode("tier", np.intp)
+        alpha = self._alphas[tier]
+        strength = weight * per_episode("scale", float)
+        steps, add, pull, absent = self._steps(meanings, numbers, strength, alpha)
+        decay = (tier * self.kept.shape[1]).astype(np.int32) + steps
 
         first, second, places = _places(episodes, per_episode("target_is_place", bool))
         counted, why_ignored = self._judge(table["why_ignored"], kind, weight, places)
         places *= counted
 
         agent = hash_texts(episodes.agents)[numbers["agent"]]
-        place_hashes = hash_texts(place or "" for place in episodes.places)
+        place_hashes = hash_texts(episodes.places.fill_null(""))
         beliefs = [combine(agent, place_hashes[place]) for place in (first, second)]
         content = [*beliefs, weight, add.sum(axis=0), numbers["own_time"]]
         arrays = {
             "key": agent,
-            "identity": combine(agent, numbers["tick"], numbers["id"]),
+            "identity": combine(agent, numbers["tick"], ids),
             "digest": combine(per_episode("digest", np.uint64), *content, agent).astype(np.uint16),
             "places": places,
             "belief": np.stack(beliefs, axis=1),
@@ -88,24 +97,25 @@ class Impacts:
             "add": add.T.copy(),
             "clock": np.stack([numbers["time"], numbers["tick"]], axis=1),
         }
-        place_names = pa.array(episodes.places, pa.string())
-        labels = {
-            "episode_id": episodes.ids,
-            "agent": pa.array(episodes.agents, pa.string()).take(numbers["agent"]),
-            "place": place_names.take(first),
-            "second_place": place_names.take(pa.array(second, mask=places < 2)),
-            "time": as_arrow(numbers["time"], ARROW_TYPES[Instant]),
-            "tick": as_arrow(numbers["tick"], ARROW_TYPES[int]),
-            "tags": pa.array(table["tags"], pa.list_(pa.string())).take(kind),
-            "channel": pa.array(table["channel"]).take(kind),
-            "role": pa.array(table["role"]).take(kind),
+        if self.absences:
+            arrays["absent"] = absent.T.copy()
+        columns = {
+            "place": episodes.places.take(first),
+            "second_place": episodes.places.take(pa.array(second, mask=places < 2)),
+            "tag_names": pa.array(table["tags"], pa.list_(pa.string())).take(kind),
+            "role_taken": pa.array(table["role"]).take(kind),
             "weight": pa.array(weight),
             "alpha": pa.array(alpha),
             "why_ignored": why_ignored,
         }
-        for dimension, counts in zip(self._rules.dimensions, steps, strict=True):
-            labels[f"{dimension}_steps"] = pa.array(counts)
-        return arrays, labels
+        unknown = np.zeros(steps.shape, np.bool_)
+        for (dimension, _), rows in zip(self._optional, absent, strict=True):
+            unknown[dimension] |= rows & (steps[dimension] == 0)
+        for index, name in enumerate(self._rules.dimensions):
+            columns[f"{name}_steps"] = pa.array(steps[index])
+            mask = unknown[index] if unknown[index].any() else None
+            columns[f"pull.{name}"] = pa.array(pull[index], mask=mask)
+        return arrays, columns
 
     def _judge(
         self, by_kind: Sequence[str | None], kind: Indices, weight: Floats, places: NDArray[np.int8]
@@ -120,27 +130,32 @@ class Impacts:
 
     def _steps(
         self, meanings: list[Meaning], numbers: Arrays, strength: Floats, alpha: Floats
-    ) -> tuple[NDArray[np.int16], Floats]:
-        """Each with a row for each dimension."""
+    ) -> tuple[NDArray[np.int16], Floats, Floats, NDArray[np.bool_]]:
+        """The steps, addend and pull in each dimension, and where each detail is absent."""
         kinds_firing = defaultdict(list)
         for kind, meaning in enumerate(meanings):
             for index in meaning.fired:
                 kinds_firing[index].append(kind)
         steps = np.zeros((len(self._rules.dimensions), len(alpha)), np.int16)
-        add = np.zeros(steps.shape)
+        add, pull = np.zeros(steps.shape), np.zeros(steps.shape)
+        absent = np.zeros((len(self._optional), len(alpha)), np.bool_)
         # The impacts of one tag stand together, and mostly fire for the same kinds.
         for kinds, indices in groupby(sorted(kinds_firing), kinds_firing.__getitem__):
             fires = np.zeros(len(meanings), np.bool_)
             fires[kinds] = True
             rows = fires[numbers["kind"]].nonzero()[0]
-            strong, pull = strength[rows], alpha[rows]
+            strong, rate = strength[rows], alpha[rows]
             for _, dimension, impact in map(self._impacts.__getitem__, indices):
                 size = _size(impact, numbers, rows)
-                before = add[dimension][rows]
-                moved = before * (1 - pull) + size * strong * pull
-                add[dimension][rows] = moved if size.all() else np.where(size == 0, before, moved)
+                if impact.detail and impact.default is None:
+                    absent[self._optional.index((dimension, impact.detail))][rows] |= np.isnan(size)
+                    size = np.nan_to_num(size)
+                target = size * strong
+                keep = 1 - rate if size.all() else np.where(size == 0, 1, 1 - rate)
+                add[dimension][rows] = add[dimension][rows] * keep + target * rate
+                pull[dimension][rows] = pull[dimension][rows] * keep + target
                 steps[dimension][rows] += size != 0
-        return steps, add
+        return steps, add, pull, absent
 
     def _interpret(self, kind: Kind) -> Meaning:
         spelt, channel, role, tier, target_type = kind
@@ -153,7 +168,6 @@ class Impacts:
         ]
         return Meaning(
             tags,
-            channel,
             role,
             self._rules.channels[channel],
             self._rules.roles[role],
@@ -174,10 +188,18 @@ class Impacts:
 
 
 def _size(impact: Impact, numbers: Arrays, rows: Indices) -> Floats:
+    """NaN where a detail is absent and has no default."""
     if impact.detail is not None:
+        values = numbers[f"details.{impact.detail}"][rows]
+        if impact.default is not None:
+            values = np.nan_to_num(values, nan=impact.default)
+        if impact.worst is not None and impact.best is not None:
+            held = values.clip(*sorted((impact.worst, impact.best)))
+            linear: Floats = (held - impact.worst) / (impact.best - impact.worst) * 2 - 1
+            return linear
         bounds = np.array([band.up_to for band in impact.bands[:-1]], np.float64)
-        bands = bounds.searchsorted(numbers[f"details.{impact.detail}"][rows])
-        return np.array([band.impact for band in impact.bands], np.float64)[bands]
+        sizes = np.array([band.impact for band in impact.bands], np.float64)
+        return np.where(np.isnan(values), np.nan, sizes[bounds.searchsorted(values)])
     if impact.emotion is not None:
         felt: Floats = numbers[impact.emotion][rows] * impact.factor
         return felt
@@ -189,7 +211,7 @@ def _places(
 ) -> tuple[Indices, Indices, NDArray[np.int8]]:
     """Each episode's first and second place, and how many of those two are real."""
     location, target = episodes.numbers["location"], episodes.numbers["target"]
-    named = np.array([bool(place) for place in episodes.places])
+    named = np.array([bool(place) for place in episodes.places.to_pylist()])
     has_location = named.take(location)
     has_target = named.take(target) & target_is_place & (target != location)
     first = np.where(has_location, location, target)

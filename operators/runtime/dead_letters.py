@@ -1,0 +1,42 @@
+"""Refused records as rows of their ledger."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import pyarrow as pa
+
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
+from beliefwax.schemas.event_columns import to_events
+from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES, POSITION
+from beliefwax.schemas.messages import Counters, Rows
+from beliefwax.schemas.tables import arrow_schema
+
+_MAX_REASON = 400
+
+
+def dead_letters(
+    stream: str,
+    letters: Sequence[tuple[str, bytes]],
+    positions: Mapping[str, pa.Array],
+    counters: Counters,
+) -> Rows:
+    """From each one's reason and record."""
+    reasons = [reason[:_MAX_REASON] for reason, _ in letters]
+    for reason in reasons:
+        counters.count(stream, "dead_letters", 1, reason.partition(" (byte ")[0])
+    records = [v[:MAX_KEPT_BYTES] if len(v) > MAX_RECORD_BYTES else v for _, v in letters]
+    columns = [[stream] * len(letters), reasons, records, *(positions[c.name] for c in POSITION)]
+    return Rows(DEAD_LETTERS.name, pa.record_batch(columns, schema=arrow_schema(DEAD_LETTERS)))
+
+
+def refused_events(
+    stream: str,
+    events: pa.RecordBatch,
+    reasons: Sequence[str],
+    originals: Sequence[bytes | None],
+    counters: Counters,
+) -> Rows:
+    """Events that a model refuses. One that did not come as bytes is kept as JSON."""
+    rendered = map(msgspec.json.encode, to_events(stream, events))
+    records = (original or text for original, text in zip(originals, rendered, strict=True))
+    return dead_letters(stream, list(zip(reasons, records, strict=True)), events, counters)

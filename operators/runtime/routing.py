@@ -1,0 +1,73 @@
+"""From events to each shard's batch: all the work of a model that needs no state."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beliefwax.operators.runtime.batch import Batch, sorted_by, whole
+from beliefwax.operators.runtime.dead_letters import refused_events
+from beliefwax.operators.runtime.model import Model
+from beliefwax.schemas.catalog import MODEL_OF
+from beliefwax.schemas.messages import Counters, Events, Rows, Signal
+
+Routed = tuple[str | None, str, Any]
+"""A model, one of its shards, and that shard's number and batch; or an item bound for no model."""
+
+
+def route_step(models: Mapping[str, Model[Any]], shards: int, items: list[Any]) -> Iterator[Routed]:
+    counters, batches = Counters(), []
+    for item in items:
+        if isinstance(item, Events):
+            batch, item = prepare(models[MODEL_OF[item.stream]], item, counters)
+            batches.append(batch)
+        if item is not None:
+            yield None, "", item
+    if Signal.TOUCH in items:
+        yield from ((name, str(n), (n, None)) for name in models for n in range(shards))
+    for shard, batch in split(batches, shards):
+        yield MODEL_OF[batch.stream], str(shard), (shard, batch)
+    if counters:
+        yield None, "", counters
+
+
+def prepare(model: Model[Any], events: Events, counters: Counters) -> tuple[Batch, Rows | None]:
+    """The events as one batch, and dead letters for those that the model's rules refuse.
+
+    Those stay in the batch, marked `refused`, so that their shard keeps them in their order.
+    """
+    stream, table = events.stream, events.batch
+    originals: Sequence[bytes | None] = events.originals or [None] * len(table)
+    prepared = model.prepare(stream, table)
+    is_refused, letters = np.zeros(len(table), np.bool_), None
+    if indices := sorted(prepared.refused):
+        is_refused[indices] = True
+        reasons, records = (
+            [prepared.refused[at] for at in indices],
+            [originals[at] for at in indices],
+        )
+        letters = refused_events(stream, table.take(indices), reasons, records, counters)
+    added = prepared.columns
+    if model.apply_may_refuse:
+        added = added | {"record": pa.array(originals, pa.large_binary())}
+    table = pa.record_batch([*table.columns, *added.values()], [*table.column_names, *added])
+    return whole(stream, prepared.arrays | {"refused": is_refused}, table), letters
+
+
+def split(batches: Iterable[Batch], shards: int) -> Iterator[tuple[int, Batch]]:
+    """Each shard's part of the batches, still in log order.
+
+    A shard's batch costs much the same whatever its size, so those of one stream are joined first.
+    """
+    by_stream: dict[str, list[Batch]] = {}
+    for batch in batches:
+        by_stream.setdefault(batch.stream, []).append(batch)
+    for own in by_stream.values():
+        shard_of = (np.concatenate([batch["key"] for batch in own]) % shards).astype(np.uint8)
+        joined = sorted_by(shard_of, own)
+        ends = np.bincount(shard_of, minlength=shards).cumsum().tolist()
+        for shard, (start, end) in enumerate(pairwise([0, *ends])):
+            if end > start:
+                yield shard, joined.part(slice(start, end))
