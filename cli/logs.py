@@ -2,16 +2,10 @@
 
 import json
 import logging
-import re
 import sys
 from datetime import UTC, datetime
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Users' text must not move the cursor, start a line or reverse what follows."""
-    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+from beliefwax.schemas.wording import printable as printable
 
 
 class _Stderr(logging.Handler):

@@ -1,5 +1,14 @@
 """Numbers and names as the report and the commands write them."""
 
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Users' text must not move the cursor, start a line or reverse what follows."""
+    return _UNPRINTABLE.sub(lambda found: repr(found[0])[1:-1], text)
+
 
 def score(value: float) -> str:
     """Scores are small, so they keep two significant digits at least."""
