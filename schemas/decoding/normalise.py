@@ -118,6 +118,9 @@ def _object(kind: inspect.StructType, path: str) -> Mend:
     def mend(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
+        if "unread" in menders:  # its model reports the names that it does not have
+            unread = {name: item for name, item in value.items() if name not in menders and item}
+            value = value | {"unread": unread or None}
         return {
             name: menders[name](item)
             for name, item in value.items()
