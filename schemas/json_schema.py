@@ -69,7 +69,7 @@ def _updater() -> Schema:
     """What a language model writes of a delta record; the caller adds `id`, `agent` and a time.
 
     Structured output wants closed objects in which every field is required, no free-form maps,
-    and few keywords. So maps take their list form, and conviction is a choice among steps.
+    and few keywords. So maps take their list form. Google's client takes an `enum` only of text.
     """
     schema = _rooted(Delta)
     definitions = schema.pop("$defs")
@@ -81,14 +81,14 @@ def _updater() -> Schema:
         *scalars,
         {"type": "array", "items": {"type": "string"}},
     ]
-    definitions["Belief"]["properties"]["conviction"]["enum"] = [step / 20 for step in range(21)]
     return _strict(schema, definitions)
 
 
 def _strict(node: Schema, definitions: Schema) -> Schema:
     if "$ref" in node:
         node = definitions[node["$ref"].rpartition("/")[2]] | node
-    strict = {key: node[key] for key in ("description", "type", "enum") if key in node}
+    keywords = ("description", "type", "enum", "minimum", "maximum")
+    strict = {key: node[key] for key in keywords if key in node}
     if "enum" in node:
         strict.setdefault("type", "string")
     if "items" in node:

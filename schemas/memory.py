@@ -1,16 +1,35 @@
 """Memory: the record that an updater proposes, its rules, and the ledger."""
 
+import re
+import unicodedata
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event, Instant, Unit, doc
 from beliefwax.schemas.fields import Name
 from beliefwax.schemas.ledgers import Row, columns_of, model_ledger
 
+MAX_ENTRIES = 20_000
+
 Text = Annotated[str, Meta(pattern=r"\S")]
 Label = Annotated[str, Meta(max_length=512)]
+
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u02bc\u2032", "'")
+    | dict.fromkeys("\u201c\u201d\u201e", '"')
+    | dict.fromkeys("\u2010\u2011\u2013\u2014", "-")
+)
+# Rows repeat an item's first spelling, so a short text must not stand for a huge one.
+_SPACES = re.compile(r"\s{1,16}")
+
+
+def plain_text(text: str) -> str:
+    """What two spellings of one name or sentence have in common."""
+    folded = unicodedata.normalize("NFC", text.strip().casefold()).translate(_TYPOGRAPHY)
+    return _SPACES.sub(" ", folded).removesuffix(".").removesuffix("\u3002").rstrip()
 
 
 class Part(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
@@ -21,7 +40,7 @@ class SchemaField(Part, frozen=True):
     """Something worth knowing about the entity. Until it has a value, it is an open question."""
 
     key: Annotated[Text, doc("The attribute's name. Its first definition stands.")]
-    type: Annotated[str, doc("Such as string, number, boolean or date.")] = "string"
+    type: Annotated[str, doc("Such as string, number, boolean or date.")] = ""
     description: Annotated[str, doc("Why it matters.")] = ""
     required: Annotated[bool, doc("Whether the model is incomplete without it.")] = False
 
@@ -69,7 +88,7 @@ class Relationship(Part, frozen=True):
 class Resolution(Part, frozen=True):
     """One entry of `loopResolutions`, for writers that cannot produce a map."""
 
-    key: Annotated[str, doc("An entry of `loopIds`.")]
+    key: Annotated[str, doc("The loop, by id or text.")]
     value: Annotated[str | None, doc("How that loop was resolved.")] = None
 
 
@@ -95,7 +114,7 @@ class Deductions(Part, frozen=True):
     constraint_ids: Annotated[tuple[str, ...], doc("Constraints to lift, by id or text.")] = ()
     loop_ids: Annotated[tuple[str, ...], doc("Loops to resolve, by id or text.")] = ()
     loop_resolutions: Annotated[
-        dict[str, str | None] | tuple[Resolution, ...], doc("How each was resolved.")
+        dict[str, str | None] | tuple[Resolution, ...], doc("Loops to resolve, and how.")
     ] = ()
     relationship_targets: Annotated[tuple[str, ...], doc("Entities to drop all links to.")] = ()
 
@@ -111,7 +130,7 @@ class Summary(Part, frozen=True):
 
 
 class EntityDelta(Part, frozen=True):
-    """Changes to the model of one entity: additions, then deductions, then the summary."""
+    """Changes to the model of one entity: deductions, then additions, then the summary."""
 
     entity: Annotated[Label, doc("The entity's name, in any letter case.")] = ""
     model_id: Annotated[
@@ -123,6 +142,11 @@ class EntityDelta(Part, frozen=True):
     additions: Additions = Additions()
     deductions: Deductions = Deductions()
     reasoning: Annotated[str, doc("Why these changes are proposed.")] = ""
+
+    def entries(self) -> int:
+        """The delta itself, and all that it adds or deducts."""
+        lists = (*astuple(self.additions), *astuple(self.deductions))
+        return 1 + sum(map(len, filter(None, lists)))
 
 
 class Delta(Event, kw_only=True, rename="camel"):
@@ -146,6 +170,11 @@ class Delta(Event, kw_only=True, rename="camel"):
         for index, delta in enumerate(self.deltas):
             if not (delta.model_id or delta.entity.strip()):
                 raise InvalidEvent(f"deltas[{index}].entity: missing; give it, or a `modelId`")
+        if (entries := sum(delta.entries() for delta in self.deltas)) > MAX_ENTRIES:
+            raise InvalidEvent(
+                f"deltas: {entries:,} additions, deductions and deltas, over the limit of "
+                f"{MAX_ENTRIES:,} for one record; send them as several records"
+            )
 
 
 class MemoryRules(Struct, frozen=True, forbid_unknown_fields=True):

@@ -4,9 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from beliefwax.analytics.json_text import json_object
-from beliefwax.analytics.ledgers import Aggregate, Ledgers, last_by
+from beliefwax.analytics.json_text import fits_type, json_object
+from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
+from beliefwax.schemas.memory import plain_text
 
 _MODEL = ("agent", "entity", "model_id")
 _TEXTS = pl.List(pl.String)
@@ -15,15 +16,18 @@ _TEXTS = pl.List(pl.String)
 def latest_items(ledgers: Ledgers) -> Aggregate:
     """Removals stay, as they must outlast the rows that they remove."""
     kept = ledgers.rules.memory.recent_dialog
-    columns = (*_MODEL, "kind", "item", "change", "position", "text", "value", "id", "time", "seq")
+    columns = (*_MODEL, "kind", "item", "change", "position", "text", "value", "time", "seq")
 
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
         items = rows.select(columns).filter(pl.col("position").is_not_null())
         is_recent = pl.col("position") > pl.col("position").max().over(*_MODEL, "kind") - kept
-        latest = last_by(items, *_MODEL, "kind", "item")
+        latest = items.group_by(*_MODEL, "kind", "item").agg(
+            pl.exclude("time").max_by("seq"),
+            pl.col("time").max(),  # values follow the log, but a late record makes nothing older
+        )
         return latest.filter((pl.col("kind") != "summary") | is_recent)
 
-    return Aggregate("memory-items", "memory_changes", reduce)
+    return Aggregate("memory-latest", "memory_changes", reduce)
 
 
 def _union_of_evidence(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -46,8 +50,14 @@ def _chosen(rows: pl.LazyFrame, query: Query) -> pl.LazyFrame:
 
 
 def _spelt(column: str, names: tuple[str, ...]) -> pl.Expr:
-    """Entities and texts match in any letter case, as they do in deltas."""
-    return pl.col(column).str.to_lowercase().is_in([name.strip().lower() for name in names])
+    """Entities and texts match in any spelling, as they do in deltas."""
+    wanted = set(map(plain_text, names))
+
+    def matches(texts: pl.Series) -> pl.Series:
+        found = [text for text in texts.drop_nulls().unique() if plain_text(text) in wanted]
+        return texts.is_in(found)
+
+    return pl.col(column).map_batches(matches, pl.Boolean, is_elementwise=True)
 
 
 def _items(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.LazyFrame:
@@ -62,10 +72,13 @@ def _items(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.LazyF
 def _schema(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     text = pl.String
     fields = _items(ledgers, query, "schema", type=text, description=text, required=pl.Boolean)
-    values = _items(ledgers, query, "attribute").select(*_MODEL, "item", populated=True)
+    values = _items(ledgers, query, "attribute").select(*_MODEL, "item", "value")
     return (
         fields.join(values, on=(*_MODEL, "item"), how="left", maintain_order="left")
-        .with_columns(pl.col("populated").is_not_null())
+        .with_columns(
+            pl.col("type").replace("", "string"),
+            populated=fits_type(pl.col("value"), pl.col("type")),
+        )
         .rename({"item": "key"})
     )
 
@@ -146,7 +159,9 @@ def memories(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 def questions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     unanswered = _schema(ledgers, query).filter(~pl.col("populated"))
-    return unanswered.select("agent", "entity", "key", "type", "description", "required", "time")
+    return unanswered.select(
+        "agent", "entity", "key", "type", "description", "required", "time", "value"
+    )
 
 
 def convictions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
@@ -186,7 +201,8 @@ RESULTS = (
     ),
     Result(
         "questions",
-        "One row per open question: a field of a model's schema that has no value yet.",
+        "One row per open question: a field of a model's schema that has no value of its type. "
+        "`value` is one that does not fit.",
         questions,
         _FILTERS,
         _OPTIONS,

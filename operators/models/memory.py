@@ -4,12 +4,13 @@ Only an unknown `modelId` can refuse a decoded record. That is checked for the w
 so nothing ever has to be undone. Values, evidence and summaries live in the ledger alone.
 """
 
+from collections import ChainMap
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
-from xxhash import xxh3_64_hexdigest
 
+from beliefwax.operators.models.memory_ids import Aliases, aliases_of, find_id, fold, text_id
 from beliefwax.operators.runtime.per_event import EventModel, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
@@ -24,10 +25,13 @@ from beliefwax.schemas.memory import (
     EntityDelta,
     MemoryChange,
     Resolution,
+    plain_text,
 )
 
 Heading = tuple[str, str, Instant | None, Instant | None]
 """The columns that all of a record's rows share."""
+
+_KNOWN_BY_TEXT = ("belief", "loop", "constraint")
 
 
 class Item(Struct, array_like=True, gc=False):
@@ -46,12 +50,31 @@ class Model(Struct, array_like=True, gc=False):
     items: dict[str, dict[str, Item]] = {}
     """By kind, then by key or id."""
     links: dict[str, list[str]] = {}
-    """The ids of the relationships with each target."""
+    """The ids of the relationships with each target, by its plain text."""
+    aliases: Aliases = {}
+
+    def index_spellings(self) -> None:
+        for kind in _KNOWN_BY_TEXT:
+            for key, item in self.items.get(kind, {}).items():
+                self.aliases |= aliases_of(kind, item.text, key)
+        links, self.links = self.links, {}
+        for target, keys in links.items():
+            self.links.setdefault(plain_text(target), []).extend(keys)
 
 
 class Mind(Struct, array_like=True, gc=False):
     seen_time: Instant | None = None
     models: dict[str, Model] = {}
+    aliases: Aliases = {}
+    is_indexed: bool = False
+    """False in a snapshot of format 1, which has no aliases."""
+
+    def __post_init__(self) -> None:
+        if not self.is_indexed:
+            for key, model in self.models.items():
+                self.aliases |= aliases_of("model", model.entity, key)
+                model.index_spellings()
+            self.is_indexed = True
 
 
 class Memory(EventModel[Delta, Mind]):
@@ -64,7 +87,8 @@ class Memory(EventModel[Delta, Mind]):
 
     def apply(self, state: Mind, event: Delta, time: Instant | None) -> Verdict:
         deltas = () if event.memory_action == "session_only" else event.deltas
-        model_ids = _find_models(state, deltas)
+        model_ids, aliases = _find_models(state, deltas)
+        state.aliases |= aliases
         state.seen_time = greatest(state.seen_time, time)
         heading = (event.agent, event.id, time, state.seen_time)
         rows: list[Row] = [
@@ -80,20 +104,25 @@ class Memory(EventModel[Delta, Mind]):
         return rows
 
 
-def _find_models(mind: Mind, deltas: Iterable[EntityDelta]) -> list[str]:
+def _find_models(mind: Mind, deltas: Iterable[EntityDelta]) -> tuple[list[str], Aliases]:
+    """Each delta's model, and the aliases that the mind gains. It changes nothing."""
     model_ids: list[str] = []
-    named: set[str] = set()
+    gained: Aliases = {}
+    known, aliases = ChainMap[str, Any]({}, mind.models), ChainMap(gained, mind.aliases)
     for index, delta in enumerate(deltas):
-        model_id = delta.model_id or _id("model", delta.entity)
-        if not delta.model_id:
-            named.add(model_id)
-        elif model_id not in mind.models and model_id not in named:
-            raise InvalidEvent(
-                f"deltas[{index}].modelId: unknown, as this agent has no model `{model_id[:40]}`; "
-                "give null to find or create one by `entity`"
-            )
+        if given := delta.model_id:
+            model_id = given if given in known else aliases.get(given)
+            if model_id is None:
+                raise InvalidEvent(
+                    f"deltas[{index}].modelId: unknown, as this agent has no model "
+                    f"`{given[:40]}`; give null to find or create one by `entity`"
+                )
+        else:
+            model_id = find_id("model", delta.entity, known, aliases)
+            known[model_id] = None
+            gained |= aliases_of("model", delta.entity, model_id)
         model_ids.append(model_id)
-    return model_ids
+    return model_ids, gained
 
 
 class _Edit:
@@ -109,8 +138,8 @@ class _Edit:
         model.type, model.subtype = delta.type or model.type, delta.subtype or model.subtype
         about = {"type": model.type or None, "subtype": model.subtype or None}
         self._write("model", change, self._heading[-1], Item(0, delta.reasoning), about)
+        self._deduct(delta.deductions)  # first, so that a delta never removes what it adds
         self._add(delta.additions)
-        self._deduct(delta.deductions)
         if delta.summary is not None:
             model.summaries += 1
             item = Item(model.summaries, delta.summary.user_intent)
@@ -125,22 +154,26 @@ class _Edit:
                 self._put("attribute", key, key, value)
         for belief in additions.beliefs:
             text, value = belief.statement, {"conviction": belief.conviction}
-            self._put("belief", _id("belief", text), text, value, belief.evidence)
+            self._put("belief", self._learn("belief", text), text, value, belief.evidence)
         for loop in additions.open_loops:
-            known = self._get("loop", key := _id("loop", loop.description))
+            known = self._get("loop", key := self._learn("loop", loop.description))
             if known is None or known.note is None:  # a resolved loop opens again
                 note = {"trigger": loop.trigger, "priority": loop.priority}
                 self._put("loop", key, loop.description, note).note = note
         for constraint in additions.constraints:
-            known = self._get("constraint", key := _id("constraint", constraint.description))
+            known = self._get(
+                "constraint", key := self._learn("constraint", constraint.description)
+            )
             was = known and known.note and known.note["type"]
             if was not in ("hard", constraint.type):
                 note = {"type": constraint.type, "source": constraint.source}
                 self._put("constraint", key, constraint.description, note).note = note
         for link in additions.relationships:
-            key = _id("relationship", f"{_id('type', link.type)} {_fold(link.target)}")
-            if self._get("relationship", key) is None:
-                self._model.links.setdefault(_fold(link.target), []).append(key)
+            links = self._model.links.setdefault(plain_text(link.target), [])
+            first = self._model.items["relationship"][links[0]].text if links else link.target
+            own, key = (_link_id(link.type, target) for target in (link.target, first))
+            if not (self._get("relationship", own) or self._get("relationship", key)):
+                links.append(key)
                 self._put("relationship", key, link.target, link)
 
     def _deduct(self, deductions: Deductions) -> None:
@@ -153,11 +186,13 @@ class _Edit:
         for entry in deductions.constraint_ids:
             self._remove("constraint", self._key("constraint", entry), entry)
         for entry in deductions.relationship_targets:
-            for key in self._model.links.pop(_fold(entry), [""]):
+            for key in self._model.links.pop(plain_text(entry), [""]):
                 self._remove("relationship", key, entry)
-        resolutions = {self._key("loop", e): how for e, how in _pairs(deductions.loop_resolutions)}
-        for entry in deductions.loop_ids:
-            loop = self._get("loop", key := self._key("loop", entry))
+        given = {e: how for e, how in _pairs(deductions.loop_resolutions) if how is not None}
+        resolutions = {self._key("loop", entry): how for entry, how in given.items()}
+        entries = {self._key("loop", entry): entry for entry in (*deductions.loop_ids, *given)}
+        for key, entry in entries.items():
+            loop = self._get("loop", key)
             if loop is None or loop.note is None:
                 self._unmatched("loop", entry)
             else:
@@ -166,7 +201,17 @@ class _Edit:
 
     def _key(self, kind: str, entry: str) -> str:
         """An entry may be the id, or the text itself."""
-        return entry if self._get(kind, entry) else _id(kind, entry)
+        known, aliases = self._model.items.get(kind, {}), self._model.aliases
+        for key in (entry, aliases.get(entry, entry)):
+            if key in known:
+                return key
+        return find_id(kind, entry, known, aliases)
+
+    def _learn(self, kind: str, text: str) -> str:
+        """The id of an item that is added. Other spellings lead to it from here on."""
+        key = find_id(kind, text, self._model.items.get(kind, {}), self._model.aliases)
+        self._model.aliases |= aliases_of(kind, text, key)
+        return key
 
     def _get(self, kind: str, key: str) -> Item | None:
         items = self._model.items.get(kind)
@@ -186,8 +231,12 @@ class _Edit:
     def _remove(self, kind: str, key: str, entry: str) -> None:
         if self._get(kind, key) is None:
             self._unmatched(kind, entry)
-        else:
-            self._write(kind, "removed", key, self._model.items[kind].pop(key), None)
+            return
+        item = self._model.items[kind].pop(key)
+        for alias in aliases_of(kind, item.text, key):
+            if self._model.aliases.get(alias) == key:
+                del self._model.aliases[alias]
+        self._write(kind, "removed", key, item, None)
 
     def _unmatched(self, kind: str, entry: str) -> None:
         self._rows.append(MemoryChange(*self._heading, kind, "unmatched", None, None, entry))
@@ -217,10 +266,5 @@ def _pairs(
     return [(entry.key, entry.value) for entry in entries]
 
 
-def _fold(text: str) -> str:
-    return text.strip().casefold()
-
-
-def _id(kind: str, text: str) -> str:
-    """Derived from the text, so that a replay gives the same ids. It is store format."""
-    return f"{kind}-{xxh3_64_hexdigest(_fold(text).encode())}"
+def _link_id(kind: str, target: str) -> str:
+    return text_id("relationship", f"{text_id('type', kind)} {fold(target)}")

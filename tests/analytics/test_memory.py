@@ -127,7 +127,7 @@ def test_what_was_withdrawn_starts_afresh(tmp_path):
         return {"beliefs": [belief], "openLoops": [{"description": "l"}]}
 
     cuts = {"beliefIds": ["s"], "loopIds": ["l"]}
-    model = model_after(tmp_path, (stating("old"), cuts), (stating("new"), {}))
+    model = model_after(tmp_path, (stating("old"), {}), ({}, cuts), (stating("new"), {}))
     assert [belief["evidence"] for belief in model["beliefs"]] == [["new"]]
     assert (len(model["openLoops"]), model["resolvedLoops"]) == (1, [])
 

@@ -53,3 +53,17 @@ def test_values_evidence_and_summaries_are_not_kept_in_state():
 
     operator = Operator().feed("deltas", [talk(number) for number in range(500)])
     assert len(state(operator)[0]) < 200
+
+
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [{"entity": "e", "deductions": {"beliefIds": [""] * 20_000}}],
+        [{"entity": "e", "additions": {"attributes": dict.fromkeys(map(str, range(20_000)), 1)}}],
+        [{"entity": "e", "deductions": {"loopIds": ["l"]}}] * 10_001,
+    ],
+)
+def test_a_record_with_too_many_entries_is_refused_at_the_limit(deltas):
+    operator = Operator().feed("deltas", [record(*deltas)])
+    assert "over the limit of 20,000 for one record" in reasons(operator)[0]
+    assert not operator.rows["memory_changes"]

@@ -78,8 +78,9 @@ def test_rules_files(text, is_valid):
 
 def written(schema, choice):
     """What a constrained writer might produce. Fails on what structured output does not take."""
-    keywords = {"description", "type", "enum", "items", "anyOf"}
+    keywords = {"description", "type", "enum", "items", "anyOf", "minimum", "maximum"}
     assert schema.keys() <= keywords | {"properties", "required", "additionalProperties"}
+    assert all(isinstance(option, str) for option in schema.get("enum", ()))
     if "anyOf" in schema:
         options = [written(option, choice) for option in schema["anyOf"]]
         return options[choice]
@@ -90,7 +91,7 @@ def written(schema, choice):
     if schema["type"] == "array":
         return [written(schema["items"], choice)]
     plain = {"string": "word", "number": 7, "boolean": True, "null": None}[schema["type"]]
-    return schema.get("enum", [plain])[choice]
+    return schema.get("enum", [schema.get("maximum", plain)])[choice]
 
 
 @pytest.mark.parametrize(("choice", "value"), [(0, '"word"'), (-1, '["word"]')])
@@ -98,8 +99,9 @@ def test_what_the_updater_may_write_is_applied(tmp_path, choice, value):
     output = written(json.loads(schema_text("updater")), choice)
     output["deltas"][0]["modelId"] = None
     validator("updater").validate(output)
-    history = run(tmp_path, "deltas", [output | {"id": "1", "agent": "a"}]).query("memory-history")
-    assert history.filter(kind="attribute")["value"].to_list() == [value, None]
+    twice = [output | {"id": number, "agent": "a"} for number in "12"]
+    history = run(tmp_path, "deltas", twice).query("memory-history").filter(record="2")
+    assert history.filter(kind="attribute")["value"].to_list() == [None, value]
     resolved = history.filter(change="resolved")["value"].item()
     assert json.loads(resolved)["resolution"] == ("word" if choice == 0 else None)
 

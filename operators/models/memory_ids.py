@@ -1,0 +1,40 @@
+"""The ids of models and their items, and which spellings lead to one id."""
+
+from collections.abc import Container
+
+from xxhash import xxh3_64_hexdigest
+
+from beliefwax.schemas.memory import plain_text
+
+Aliases = dict[str, str]
+"""From the id that a spelling would have had, to the id of the first spelling."""
+
+
+def text_id(kind: str, text: str) -> str:
+    """Derived from the text, so that a replay gives the same ids. It is store format."""
+    return f"{kind}-{xxh3_64_hexdigest(fold(text).encode())}"
+
+
+def fold(text: str) -> str:
+    return text.strip().casefold()
+
+
+def find_id(kind: str, text: str, known: Container[str], aliases: Aliases) -> str:
+    """The known id that this text is a spelling of, or else its own."""
+    own = text_id(kind, text)
+    if own in known:
+        return own
+    plain = text_id(kind, plain_text(text))
+    for candidate in (plain, aliases.get(plain, plain)):
+        if candidate in known:
+            return candidate
+    return own
+
+
+def aliases_of(kind: str, text: str, key: str) -> Aliases:
+    """What leads to `key` from other spellings of this text, and from this spelling's own id.
+
+    A log may name the latter, if it was written for a store that kept the spellings apart.
+    """
+    ids = (text_id(kind, plain_text(text)), text_id(kind, text))
+    return {each: key for each in ids if each != key}
