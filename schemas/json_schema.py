@@ -35,6 +35,9 @@ def schema_text(name: str) -> str:
 def _rooted(kind: type) -> Schema:
     """With the type itself at the top, where msgspec puts a reference."""
     definitions = msgspec.json.schema(kind)["$defs"]
+    for definition in definitions.values():
+        if definition["properties"].pop("unread", None):  # the decoder fills it with other names
+            del definition["additionalProperties"]
     root: Schema = definitions.pop(kind.__name__)
     return root | ({"$defs": definitions} if definitions else {})
 

@@ -13,6 +13,8 @@ from beliefwax.schemas.fields import Name
 from beliefwax.schemas.ledgers import Row, columns_of, model_ledger
 
 MAX_ENTRIES = 20_000
+MAX_GROWTH = 64
+"""A record's rows repeat its names. The copies may come to this many times its own size."""
 
 Text = Annotated[str, Meta(pattern=r"\S")]
 Label = Annotated[str, Meta(max_length=512)]
@@ -32,7 +34,7 @@ def plain_text(text: str) -> str:
     return _SPACES.sub(" ", folded).removesuffix(".").removesuffix("\u3002").rstrip()
 
 
-class Part(Struct, frozen=True, kw_only=True, rename="camel", gc=False):
+class Part(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
@@ -92,7 +94,12 @@ class Resolution(Part, frozen=True):
     value: Annotated[str | None, doc("How that loop was resolved.")] = None
 
 
-class Additions(Part, frozen=True):
+Unread = Annotated[
+    dict[str, Any] | None, doc("Whatever else is given here, which is logged as `unmatched`.")
+]
+
+
+class Additions(Part, frozen=True, forbid_unknown_fields=True):
     """What the model gains."""
 
     schema: tuple[SchemaField, ...] = ()
@@ -103,9 +110,10 @@ class Additions(Part, frozen=True):
     open_loops: tuple[Loop, ...] = ()
     constraints: tuple[Constraint, ...] = ()
     relationships: tuple[Relationship, ...] = ()
+    unread: Unread = None
 
 
-class Deductions(Part, frozen=True):
+class Deductions(Part, frozen=True, forbid_unknown_fields=True):
     """What the model loses."""
 
     schema_keys: Annotated[tuple[str, ...], doc("Fields that proved irrelevant.")] = ()
@@ -117,6 +125,7 @@ class Deductions(Part, frozen=True):
         dict[str, str | None] | tuple[Resolution, ...], doc("Loops to resolve, and how.")
     ] = ()
     relationship_targets: Annotated[tuple[str, ...], doc("Entities to drop all links to.")] = ()
+    unread: Unread = None
 
 
 class Summary(Part, frozen=True):
@@ -191,7 +200,7 @@ class MemoryChange(Row):
     kind: Annotated[
         str,
         "`session`, `model`, `schema`, `attribute`, `belief`, `loop`, `constraint`, "
-        "`relationship` or `summary`.",
+        "`relationship`, `summary`, or `unread` for a name that deltas do not have.",
     ]
     change: Annotated[str, "`added`, `updated`, `removed`, `resolved`, `unmatched` or `logged`."]
     item: Annotated[str | None, "The item's key or id."]

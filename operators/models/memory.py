@@ -1,7 +1,7 @@
 """Memory: a language model proposes, and this applies.
 
-Only an unknown `modelId` can refuse a decoded record. That is checked for the whole record first,
-so nothing ever has to be undone. Values, evidence and summaries live in the ledger alone.
+Whatever can refuse a record is checked for the whole of it first, so nothing ever has to be undone.
+Values, evidence and summaries live in the ledger alone.
 """
 
 from collections import ChainMap
@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from beliefwax.operators.models.memory_ids import Aliases, aliases_of, find_id, fold, text_id
 from beliefwax.operators.runtime.per_event import EventModel, Verdict
@@ -17,6 +18,7 @@ from beliefwax.schemas.events import Instant
 from beliefwax.schemas.fields import greatest, json_text
 from beliefwax.schemas.ledgers import Row
 from beliefwax.schemas.memory import (
+    MAX_GROWTH,
     MEMORY_CHANGES,
     Additions,
     Attribute,
@@ -24,6 +26,7 @@ from beliefwax.schemas.memory import (
     Delta,
     EntityDelta,
     MemoryChange,
+    Part,
     Resolution,
     plain_text,
 )
@@ -88,6 +91,7 @@ class Memory(EventModel[Delta, Mind]):
     def apply(self, state: Mind, event: Delta, time: Instant | None) -> Verdict:
         deltas = () if event.memory_action == "session_only" else event.deltas
         model_ids, aliases = _find_models(state, deltas)
+        _check_growth(state, event, zip(model_ids, deltas, strict=True))
         state.aliases |= aliases
         state.seen_time = greatest(state.seen_time, time)
         heading = (event.agent, event.id, time, state.seen_time)
@@ -125,6 +129,20 @@ def _find_models(mind: Mind, deltas: Iterable[EntityDelta]) -> tuple[list[str], 
     return model_ids, gained
 
 
+def _check_growth(mind: Mind, event: Delta, deltas: Iterable[tuple[str, EntityDelta]]) -> None:
+    own, copies = len(event.agent.encode()) + len(event.id.encode()), 0
+    entities: dict[str, str] = {}
+    for model_id, delta in deltas:
+        model = mind.models.get(model_id)
+        entity = entities.setdefault(model_id, model.entity if model else delta.entity)
+        copies += delta.entries() * (own + len(entity.encode()))
+    if copies > MAX_GROWTH * own and copies > MAX_GROWTH * len(json_text(event).encode()):
+        raise InvalidEvent(
+            f"deltas: its rows would repeat `agent`, `id` and `entity` past the limit of "
+            f"{MAX_GROWTH} times the record's size; use shorter names, or fewer entries"
+        )
+
+
 class _Edit:
     """One delta's work on one model. Every change becomes a row."""
 
@@ -140,6 +158,9 @@ class _Edit:
         self._write("model", change, self._heading[-1], Item(0, delta.reasoning), about)
         self._deduct(delta.deductions)  # first, so that a delta never removes what it adds
         self._add(delta.additions)
+        for name, part in (("additions", delta.additions), ("deductions", delta.deductions)):
+            for key, value in (part.unread or {}).items():
+                self._unmatched("unread", f"{name}.{key}", json_text(value))
         if delta.summary is not None:
             model.summaries += 1
             item = Item(model.summaries, delta.summary.user_intent)
@@ -238,8 +259,8 @@ class _Edit:
                 del self._model.aliases[alias]
         self._write(kind, "removed", key, item, None)
 
-    def _unmatched(self, kind: str, entry: str) -> None:
-        self._rows.append(MemoryChange(*self._heading, kind, "unmatched", None, None, entry))
+    def _unmatched(self, kind: str, entry: str, value: str | None = None) -> None:
+        self._rows.append(MemoryChange(*self._heading, kind, "unmatched", None, None, entry, value))
 
     def _write(
         self,
@@ -250,6 +271,8 @@ class _Edit:
         value: object,
         evidence: tuple[str, ...] | None = None,
     ) -> None:
+        if isinstance(value, Part):  # with its defaults, which it would omit
+            value = dict(zip(value.__struct_encode_fields__, astuple(value), strict=True))
         encoded = None if value is None else json_text(value)
         self._rows.append(
             MemoryChange(

@@ -140,3 +140,14 @@ def test_a_late_record_makes_nothing_older(tmp_path):
     records = [record(adding("s"), seconds=seconds) for seconds in (60, 0)]
     store = run(tmp_path, "deltas", [*records, record(adding("s"), ms=None)])
     assert store.memories()["updated"].item() == store.query("convictions")["time"].item() == at(60)
+
+
+def test_a_name_that_deltas_do_not_have_is_logged_and_the_rest_applied(tmp_path):
+    delta = adding("s") | {"deductions": {"beliefs": ["old"], "loops": []}}
+    delta["additions"]["facts"] = {"k": 1}
+    store = run(tmp_path, "deltas", [record(delta)])
+    assert store.query("memory-history", kind="unread").select("text", "value").rows() == [
+        ("additions.facts", '{"k":1}'),
+        ("deductions.beliefs", '["old"]'),
+    ]
+    assert store.query("convictions").height == 1

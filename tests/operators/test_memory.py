@@ -67,3 +67,13 @@ def test_a_record_with_too_many_entries_is_refused_at_the_limit(deltas):
     operator = Operator().feed("deltas", [record(*deltas)])
     assert "over the limit of 20,000 for one record" in reasons(operator)[0]
     assert not operator.rows["memory_changes"]
+
+
+@pytest.mark.parametrize(("entries", "is_refused"), [(50, False), (500, True)])
+def test_long_names_are_not_copied_into_rows_without_bound(entries, is_refused):
+    name = "\N{MOUSE}" * 512
+    operator = Operator().feed("deltas", [record({"entity": name})])
+    delta = {"modelId": operator.rows["memory_changes"][-1]["model_id"]}
+    delta["deductions"] = {"beliefIds": ["x" * 40 * (not is_refused)] * entries}
+    operator.feed("deltas", [record(delta)])
+    assert ["limit of 64 times" in reason for reason in reasons(operator)] == [True] * is_refused
