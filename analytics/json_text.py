@@ -22,6 +22,11 @@ def json_object(key: pl.Expr, value: pl.Expr) -> pl.Expr:
     return pl.concat_str(pl.lit("{"), members, pl.lit("}"))
 
 
+def json_array(value: pl.Expr) -> pl.Expr:
+    """Aggregate values that are JSON already into one array."""
+    return pl.concat_str(pl.lit("["), value.str.join(","), pl.lit("]"))
+
+
 def fits_type(value: pl.Expr, type_name: pl.Expr) -> pl.Expr:
     """Whether there is a value, and of the named type. A type of any other name takes all."""
     fits, name = value.is_not_null(), type_name.str.strip_chars().str.to_lowercase()

@@ -71,6 +71,7 @@ class Vital(Event, kw_only=True):
 class VitalRules(Struct, frozen=True, forbid_unknown_fields=True):
     alpha: Unit
     initial: Unit
+    recent_history: Annotated[int, Meta(ge=1, le=100_000)]
 
 
 class TrendRules(Struct, frozen=True, forbid_unknown_fields=True):
@@ -94,6 +95,7 @@ class HealthRules(Struct, frozen=True, forbid_unknown_fields=True):
     heartbeat_full_seconds: Seconds
     heartbeat_zero_seconds: Seconds
     window_seconds: Seconds
+    ahead_seconds: Seconds
     alert_below: Unit
     degraded_below: Unit
     weights: HealthWeights

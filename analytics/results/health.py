@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
-from beliefwax.analytics.query import Query
+from beliefwax.analytics.results.moment import THING, Moment
 from beliefwax.schemas.vitals import HealthRules
 
 _MODULE = ("agent", "module")
@@ -16,25 +16,24 @@ _DIGITS = 12  # so that a score that is exactly on a threshold by hand is so in 
 def recent_heartbeats(ledgers: Ledgers) -> Aggregate:
     """Each module's last window of heartbeats, and the one that last set its dependencies."""
     window = timedelta(seconds=ledgers.rules.query.health.window_seconds)
-    key = ("agent", "domain", "name")
-    columns = (*key, "time", "requests", "errors", "p99_ms", "sla_ms", "depends_on", "seq")
+    columns = (*THING, "time", "requests", "errors", "p99_ms", "sla_ms", "depends_on", "seq")
 
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
-        beats = rows.filter(pl.col("domain") == "ARCHITECTURE").select(columns)
+        heartbeats = rows.filter(pl.col("domain") == "ARCHITECTURE").select(columns)
         wiring = pl.when(pl.col("depends_on").is_not_null()).then("seq")
-        newest = beats.group_by(key).agg(newest=pl.col("time").max(), wired=wiring.max())
+        newest = heartbeats.group_by(THING).agg(newest=pl.col("time").max(), wired=wiring.max())
         is_recent = pl.col("time") >= pl.col("newest") - window
-        keep = is_recent | (pl.col("seq") == pl.col("wired"))
-        return beats.join(newest, on=key).filter(keep).select(columns)
+        keep = is_recent | pl.col("newest").is_null() | (pl.col("seq") == pl.col("wired"))
+        return heartbeats.join(newest, on=THING).filter(keep).select(columns)
 
     return Aggregate(f"heartbeats-{window.total_seconds()}", "vital_updates", reduce)
 
 
-def health_at(ledgers: Ledgers, query: Query, at: datetime) -> pl.LazyFrame:
+def health_at(moment: Moment) -> pl.LazyFrame:
     """Every module of the agents asked for: one module's score needs the others'."""
-    rules = ledgers.rules.query.health
-    beats = query.matching(query.reduced(ledgers, recent_heartbeats(ledgers)), "agent")
-    modules = _own_signals(beats.rename({"name": "module"}), rules, at).collect()
+    rules, at = moment.ledgers.rules.query.health, moment.at
+    heartbeats = moment.reduced(recent_heartbeats(moment.ledgers))
+    modules = _own_signals(heartbeats.rename({"name": "module"}), rules, at).collect()
     score = pl.col("score")
     status = (
         pl.when(score < rules.degraded_below)
@@ -55,11 +54,11 @@ def health_at(ledgers: Ledgers, query: Query, at: datetime) -> pl.LazyFrame:
 
 
 def age_seconds(column: str, at: datetime) -> pl.Expr:
-    """Never negative: an agent's clock may run ahead of the reader's."""
+    """Never negative: an agent's clock may run a little ahead of the reader's."""
     return ((pl.lit(at) - pl.col(column)).dt.total_microseconds() / 1e6).round(6).clip(0)
 
 
-def _own_signals(beats: pl.LazyFrame, rules: HealthRules, at: datetime) -> pl.LazyFrame:
+def _own_signals(heartbeats: pl.LazyFrame, rules: HealthRules, at: datetime) -> pl.LazyFrame:
     recent = age_seconds("time", at) <= rules.window_seconds
     requests, errors = (
         pl.when(recent).then(pl.col(name).cast(pl.Float64)).sum() for name in ("requests", "errors")
@@ -67,10 +66,10 @@ def _own_signals(beats: pl.LazyFrame, rules: HealthRules, at: datetime) -> pl.La
     p99, sla = pl.col("p99_ms"), pl.col("sla_ms")
     latency = pl.when(recent & (p99 <= sla)).then(1.0).when(recent).then(sla / p99)
     full, zero = rules.heartbeat_full_seconds, rules.heartbeat_zero_seconds
-    age = age_seconds("last_heartbeat", at)
+    age = age_seconds("last_heartbeat", at).fill_null(float("inf"))
     wiring = pl.col("depends_on")
     return (
-        beats.sort("time", "seq")
+        heartbeats.sort("time", "seq")
         .group_by(_MODULE)
         .agg(
             last_heartbeat=pl.col("time").max(),

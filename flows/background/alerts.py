@@ -1,4 +1,4 @@
-"""Live alerts: a domain has turned hard-stale, or a module ALERT or DEGRADED.
+"""Live alerts: a domain is hard-stale, a module ALERT or DEGRADED, or a clock ahead.
 
 Silence sends no event, so no operator can notice it. This polls the published rows.
 """
@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
-from beliefwax.connectors.store.durable import replacing
+from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
@@ -28,9 +28,11 @@ _STATES = {
     "hard": "hard-stale domains",
     "ALERT": "modules in ALERT",
     "DEGRADED": "modules DEGRADED",
+    "ahead": "agents that date vitals in the future",
 }
 _REST_FACTOR = 100  # looks take about a hundredth of the time
 _LONGEST_REST = 60.0
+_FILE = "alerts.json"
 
 RAISED = Counter(dict.fromkeys(_STATES, 0))
 """The alerts that this process has raised, by state."""
@@ -42,11 +44,11 @@ class Alert(msgspec.Struct, frozen=True):
     id: str
     agent: str
     kind: str
-    """`domain` or `module`."""
+    """`domain`, `module` or `clock`."""
     name: str
     state: str
     score: float | None
-    last_heard: datetime
+    last_heard: datetime | None
     at: datetime
 
     def about(self) -> tuple[str, ...]:
@@ -73,7 +75,7 @@ class Alerts:
     ) -> None:
         self._folder, self._send, self._clock = folder, send, clock
         self._from_files = from_files
-        self._file = folder.cache / "alerts.json"
+        self._file = folder.path / _FILE
         self._saved = _Saved()
         with suppress(FileNotFoundError, msgspec.DecodeError):
             self._saved = msgspec.json.decode(self._file.read_bytes(), type=_Saved)
@@ -158,6 +160,14 @@ class Alerts:
         with replacing(self._file) as scratch:
             scratch.write_bytes(msgspec.json.encode(saved))
         self._saved = saved
+
+
+def rescue_alerts(folder: StoreFolder) -> None:
+    """Format 1 kept unsent alerts in `cache/`, which may be deleted at any time."""
+    if (folder.cache / _FILE).exists():
+        (folder.cache / _FILE).replace(folder.path / _FILE)
+        sync(folder.path)
+        sync(folder.cache)
 
 
 def _id(*facts: object) -> str:

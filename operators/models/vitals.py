@@ -4,6 +4,7 @@ Health, staleness and trends are computed when reading, so no history is kept he
 """
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import cast
 
 from msgspec import Struct
@@ -95,8 +96,9 @@ def _rewire(agent: Agent, module: str, given: tuple[str, ...]) -> tuple[str, ...
     total = agent.dependencies + len(after) - len(before)
     if total > MAX_DEPENDENCIES:
         raise InvalidEvent(f"depends_on: over the limit of {MAX_DEPENDENCIES:,} for one agent")
-    # A module that nothing needs lies on no cycle, which spares a growing chain the search.
-    if (module in agent.dependents or module in after) and (cycle := _cycle(agent, module, after)):
+    # Only a new dependency closes a cycle, and only at a module that something needs.
+    new = tuple(filterfalse(set(before).__contains__, after))
+    if (module in agent.dependents or module in new) and (cycle := _cycle(agent, module, new)):
         shown = cycle if len(cycle) <= 8 else [*cycle[:4], "...", *cycle[-3:]]
         raise InvalidEvent(f"depends_on: it would close a cycle, {' -> '.join(shown)}")
     for name in before:
@@ -114,8 +116,11 @@ def _cycle(agent: Agent, module: str, depends_on: tuple[str, ...]) -> list[str]:
     reached_from = dict.fromkeys(depends_on, module)
     waiting = list(depends_on)
     while waiting and module not in reached_from:
-        current = waiting.pop()
-        for name in agent.depends_on.get(current, ()):
+        needed = agent.depends_on.get(current := waiting.pop(), ())
+        if module in needed:
+            reached_from[module] = current
+        # Modules that need nothing are dead ends, and most of a large graph.
+        for name in filter(agent.depends_on.__contains__, needed):
             if name not in reached_from:
                 reached_from[name] = current
                 waiting.append(name)

@@ -154,8 +154,29 @@ def test_the_snapshot_halves_nominal_resources_once_they_are_hard_stale(whole, a
     (row,) = whole.query("self", as_of=at(age)).to_dicts()
     names = ("resource", "competence", "architecture", "history", "social")
     values = [json.loads(row[name]) for name in names]
-    assert values == [resource, {"code": approx(0.55)}, {"m": 1}, "was born", {"b": 0.25}]
+    assert values == [resource, {"code": approx(0.55)}, {"m": 1}, ["was born"], {"b": 0.25}]
     assert (row["at"], row["stale"], row["social_staleness"]) == (at(age), True, "fresh")
+
+
+def test_the_fallback_raises_no_budget_and_drops_none(tmp_path):
+    budgets = {"low": 10, "high": 900, "owed": -5, "unplanned": 7}
+    nominal = dict.fromkeys(("low", "high", "owed"), 1000)
+    store = run(tmp_path, "vitals", [vital("resources", budgets=budgets, nominal=nominal)])
+    assert json.loads(store.self(as_of=at(11))["resource"].item()) == budgets | {"high": 500}
+
+
+def test_history_is_the_newest_entries_in_order(tmp_path):
+    events = [vital("history", n, entry={"day": n}) for n in range(105)]
+    history = json.loads(run(tmp_path, "vitals", events).self()["history"].item())
+    assert history == [{"day": n} for n in range(5, 105)]
+
+
+def test_the_snapshot_has_added_domains(tmp_path):
+    events = [vital("refresh", domain=name, value=[name]) for name in ("mood", "agent")]
+    store = run(tmp_path, "vitals", events, query={"staleness": {"mood": 2, "agent": 9}})
+    (row,) = store.self(as_of=at(3)).to_dicts()
+    assert (row["mood"], row["mood_staleness"]) == ('["mood"]', "soft")
+    assert (row["agent"], row["agent_"]) == ("a", '["agent"]')
 
 
 def test_an_added_domain(tmp_path):

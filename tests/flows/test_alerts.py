@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -7,7 +8,7 @@ from collections import Counter
 import pytest
 
 from beliefwax.connectors.store.folder import StoreFolder
-from beliefwax.flows.background.alerts import RAISED, Alerts
+from beliefwax.flows.background.alerts import RAISED, Alerts, rescue_alerts
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.schemas.messages import Origin
 from deploy.local.broker import create_topic
@@ -99,6 +100,24 @@ def test_an_alert_is_sent_until_it_is_acknowledged_even_across_a_restart(path):
         flow.poll(11)
     assert PlayedFlow(path).sent == flow.sent
     assert PlayedFlow(path).sent == []
+
+
+@pytest.mark.parametrize("is_format_1", [False, True])
+def test_unsent_alerts_outlive_the_cache(path, is_format_1):
+    PlayedFlow(path, publishes=False).poll(11)
+    (path / "cache").mkdir()
+    if is_format_1:
+        (path / "alerts.json").rename(path / "cache" / "alerts.json")
+    rescue_alerts(StoreFolder(path))
+    shutil.rmtree(path / "cache")
+    assert [alert["name"] for alert in PlayedFlow(path).sent] == ["RESOURCE"]
+
+
+def test_a_clock_in_the_future_is_told_and_hides_no_silence(tmp_path):
+    run(tmp_path, "vitals", [vital("heartbeat", seconds, module="m") for seconds in (0, 1e9)])
+    flow = PlayedFlow(tmp_path)
+    assert flow.poll(1) == [("a", "time", "ahead")]
+    assert flow.poll(91) == [("a", "m", "ALERT")]
 
 
 def test_a_run_that_publishes_sends_what_still_stands(path):
