@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from beliefwax.schemas.events import Event, Id, Instant, Millis, doc, instant_of
 from beliefwax.schemas.ledgers import Row, columns_of, model_ledger
+from beliefwax.schemas.reading import Reading, Verdict
 
-Verdict = Literal["accepted", "redirected", "asked_back", "informed", "unclear"]
+Texts = Annotated[tuple[str, ...], Meta(max_length=1000)]
 
 LINE_OF_VERDICT: dict[Verdict, str] = {
     "accepted": "stamp",
@@ -40,7 +41,7 @@ class Answer(SessionEvent, kw_only=True):
     engineer: Annotated[str | None, doc("Who was asked.")] = None
     repo: Annotated[str | None, doc("The repository.")] = None
     question: Annotated[str | None, doc("What was asked.")] = None
-    options: Annotated[tuple[str, ...], doc("An answer such as `2` or `b` picks one.")] = ()
+    options: Annotated[Texts, doc("An answer such as `2` or `b` picks one.")] = ()
     proceeds: Annotated[str | None, doc("The option that goes ahead, or is recommended.")] = None
     answer: Annotated[str | None, doc("Absent while the question is open.")] = None
     answered_by: Annotated[str | None, doc("Who answered; by default, who was asked.")] = None
@@ -53,7 +54,7 @@ class Answer(SessionEvent, kw_only=True):
     one_sided: Annotated[bool, doc("Its log omits some decisions, so it enters no share.")] = False
     tool: Annotated[str | None, doc("The tool that it is about.")] = None
     command: Annotated[str | None, doc("The command that it is about, such as `go test`.")] = None
-    files: Annotated[tuple[str, ...], doc("The files that it is about.")] = ()
+    files: Annotated[Texts, doc("The files that it is about.")] = ()
 
     def answered_at(self) -> Instant | None:
         return instant_of("answered_time", self.answered_time, self.answered_ms)
@@ -80,7 +81,7 @@ class Veto(SessionEvent, kw_only=True):
     merged: Annotated[bool | None, doc("When absent, the `merges` stream decides.")] = None
     strong: Annotated[bool, doc("Only a strong regret can be a miss.")] = True
     correction: Annotated[str | None, doc("The reason.")] = None
-    files: Annotated[tuple[str, ...], doc("The files that had to change, for rework.")] = ()
+    files: Annotated[Texts, doc("The files that had to change, for rework.")] = ()
 
 
 class Merge(SessionEvent, kw_only=True):
@@ -90,12 +91,6 @@ class Merge(SessionEvent, kw_only=True):
 
     commit: Annotated[Id, doc("The commit.")]
     landed: Annotated[bool, doc("False when the commit leaves HEAD.")] = True
-
-
-class Reading(Struct, frozen=True, forbid_unknown_fields=True):
-    """How the kinds that people answer in their own words are read."""
-
-    kinds: dict[Id, Verdict]
 
 
 class QueenRules(Struct, frozen=True, forbid_unknown_fields=True):

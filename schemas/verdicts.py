@@ -3,12 +3,25 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import NamedTuple
 
-from beliefwax.schemas.queen import Answer, QueenRules, Verdict
+from beliefwax.schemas.queen import Answer, QueenRules
+from beliefwax.schemas.reading import Verdict, WordRules
 
 Words = tuple[str, ...]
 
 _WORD = re.compile(r"[^\W_]+")
+
+
+class Agreement(NamedTuple):
+    """How the default word rules did on model-labelled answers that they were not written for."""
+
+    share: float
+    answers: int
+
+
+AGREEMENT = Agreement(113 / 150, 150)
+"""docs/escalations.md gives the method. Measure it again when the default rules change."""
 
 
 class AnswerReader:
@@ -23,6 +36,7 @@ class AnswerReader:
         }
         self.kinds = (*self._proceeds, *self.free_kinds)
         """The kinds that are escalations."""
+        self._word_rules = WordRules(rules.reading)
         self._yes_words = {word for text in rules.yes_words for word in _words(text)}
         self._yes_signs = [text for text in rules.yes_words if not _words(text)]
 
@@ -37,10 +51,20 @@ class AnswerReader:
         answer = _spelt_out(event.answer, event.options)
         if not _words(answer):
             return self._wordless(answer, event)
-        proceeds = event.proceeds or self._proceeds.get(kind, "")
-        if self._is_stamp(answer, proceeds, event.options):
+        if kind in self.free_kinds:
+            return self._read(answer, kind, event)
+        proceeds = event.proceeds or self._proceeds[kind]
+        return "accepted" if self._is_stamp(answer, proceeds, event.options) else "redirected"
+
+    def _read(self, answer: str, kind: str, event: Answer) -> Verdict:
+        picked = _picked(answer, event.options)
+        if event.proceeds and (picked or _label(answer) == _label(event.proceeds)):
+            is_it = _label(event.proceeds) in map(_label, picked or [answer])
+            return "accepted" if is_it else "redirected"
+        if not picked and self._yes_words.issuperset(_words(answer)):
             return "accepted"
-        return self.free_kinds.get(kind, "redirected")
+        found = self._word_rules.verdict(kind, event.question or "", answer, bool(picked))
+        return found or self.free_kinds[kind]
 
     def _wordless(self, answer: str, event: Answer) -> Verdict:
         if answer == event.proceeds or any(sign in answer for sign in self._yes_signs):
@@ -84,3 +108,14 @@ def _option_in(answer: str, options: Words) -> str | None:
     """The option that was chosen: the longest that the answer begins with."""
     fitting = (option for option in options if _begins(answer, option))
     return answer if answer in options else max(fitting, key=len, default=None)
+
+
+def _label(option: str) -> str:
+    return option.lower().removesuffix("(recommended)").strip(" .")
+
+
+def _picked(answer: str, options: Words) -> list[str]:
+    """The options that the answer consists of: one, or several joined by commas."""
+    labels = set(map(_label, options))
+    parts = [answer] if _label(answer) in labels else answer.split(",")
+    return parts if labels.issuperset(map(_label, parts)) else []

@@ -90,3 +90,50 @@ def test_as_of_equals_a_fresh_run_over_that_prefix(tmp_path_factory, cut, seed):
     as_of = at((last.get("answered_ms", last["ms"]) - NOON) / 1000)
     for result in queen.RESULTS:
         assert_frame_equal(whole.query(result.name, as_of=as_of), prefix.query(result.name))
+
+
+@pytest.fixture(scope="module")
+def coding(tmp_path_factory):
+    shell = {"kind": "permission", "tool": "Bash", "command": "go test", "session": "s"}
+    log = [
+        *asked("a", 0, "yes", after=3600, files=["a.py"], **shell),
+        *asked("b", 1, "no", after=1800, one_sided=True, **shell),
+        *asked("c", 2, one_sided=True, **shell),
+        *asked("d", 3, "why?", after=1800, kind="prose", question="Done. " * 50 + "Commit?"),
+        *vetoed("s", DAY, id="v", kind="regret", files=["a.py"]),
+        *vetoed("s", DAY, id="w", kind="regret", files=["b.py"]),
+    ]
+    return store_of(tmp_path_factory.mktemp("coding"), log[::-1])
+
+
+def test_one_sided_answers_are_shown_and_enter_no_share(coding):
+    assert coding.query("answers")["id", "answer", "verdict", "one_sided"].rows() == [
+        ("c", None, None, True),
+        ("b", "no", "redirected", True),
+        ("d", "why?", "asked_back", False),
+        ("a", "yes", "accepted", False),
+    ]
+    team = coding.team_yield()["answered", "share", "reward", "one_sided", "asked_back"]
+    assert team.row(0) == (1, 0, -1, 2, 1)
+
+
+def test_an_unlogged_decision_is_neither_open_nor_a_wait(coding):
+    assert coding.query("open-escalations").is_empty()
+    assert coding.query("waits")["answered", "timed", "total_hours"].row(0) == (3, 3, 2)
+
+
+def test_a_question_in_prose_keeps_its_end(coding):
+    assert coding.query("answers", verdict="asked_back")["question"].item().endswith("Commit?")
+
+
+@pytest.mark.parametrize(
+    ("by", "name"), [("tool", "Bash"), ("command", "go test"), ("session", "s")]
+)
+def test_groups_and_filters_by_what_was_asked_about(coding, by, name):
+    assert coding.team_yield(by=by, **{by: name})[by, "stamps"].rows() == [(name, 1)]
+    assert coding.query("waits", by=by, **{by: name})[by, "total_hours"].rows() == [(name, 1.5)]
+
+
+def test_rework_stands_beside_the_misses(coding):
+    assert coding.team_yield()["missed", "rework", "rework_asked"].row(0) == (0, 1, 1)
+    assert coding.query("rework")["files", "asked"].rows() == [(["a.py"], True), (["b.py"], False)]

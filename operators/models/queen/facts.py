@@ -45,13 +45,15 @@ def least(one: Fact | None, other: Fact | None) -> Fact | None:
     return min(one, other, key=_rank)
 
 
-def _rank(fact: Fact) -> tuple[bool, Instant, bool, bool, bytes]:
-    """Any decision outranks none. At one instant: a given verdict, a read one, a dismissal."""
+def _rank(fact: Fact) -> tuple[int | bytes, ...]:
+    """Any decision outranks none, and an earlier one a later. The rest is for one instant."""
     return (
         fact.line == "unlogged",
         fact.time,
-        not fact.is_given,
         fact.line == "dismissed",
+        fact.line == "no" and fact.text is None,  # a log may show later what a bare refusal meant
+        not fact.is_given,
+        not (fact.is_given and fact.line == "stamp"),
         msgspec.json.encode(fact),
     )
 
