@@ -1,0 +1,109 @@
+"""Runs an import for its command: progress while it lasts, and a summary at the end."""
+
+import logging
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from beliefwax.cli.progress import Progress
+from beliefwax.flows.importing.destinations import Destination, EventFolder
+from beliefwax.flows.importing.importer import Importer, Totals
+from beliefwax.flows.importing.index import STREAMS, open_index
+from beliefwax.flows.importing.selection import Selection
+from beliefwax.flows.process import stopping
+from beliefwax.producer.importers.privacy import Privacy
+from beliefwax.producer.importers.secrets import scrub
+from beliefwax.schemas.rules import Rules, load_rules
+from beliefwax.schemas.verdicts import AnswerReader
+from beliefwax.schemas.wording import counted
+
+log = logging.getLogger(__name__)
+
+_SHOWN = 5
+_FOLLOWING_CHECKPOINT = 2.0
+
+
+class Request(NamedTuple):
+    selection: Selection
+    engineer: str | None
+    keep_text: bool
+    follow: bool
+    fresh: bool
+    rules_file: Path | None
+
+
+def into_destination(request: Request, destination: Destination, name: str) -> None:
+    with _caught_up(request, destination, load_rules(request.rules_file)) as importer:
+        if request.follow:
+            log.info("Following the logs; Ctrl-C stops.")
+            importer.follow()
+            _summarise(importer.totals)
+    source = shlex.quote(name) if isinstance(destination, EventFolder) else f"--kafka {name}"
+    log.info("To read them into a store: beliefwax run %s --rules coding-agents", source)
+
+
+def into_store(request: Request, store: Path) -> None:
+    from beliefwax.cli.running import run_and_summarise
+    from beliefwax.connectors.store.folder import StoreFolder
+    from beliefwax.flows.importing.store import following, opened_for_import
+    from beliefwax.flows.settings import RunSettings
+
+    folder = StoreFolder(store)
+    opening = RunSettings(folder, rules_file=request.rules_file, fresh=request.fresh)
+    settings = RunSettings(folder, (str(folder.imported),))
+    if request.follow:
+        settings = replace(settings, follow=True, checkpoint_every=_FOLLOWING_CHECKPOINT)
+    with (
+        opened_for_import(opening) as rules,
+        _caught_up(request, EventFolder(folder.imported), rules) as importer,
+    ):
+        stopping.listen()
+        if request.follow or any(folder.imported.glob("*.jsonl")):
+            with following(importer, settings) if request.follow else nullcontext():
+                run_and_summarise(settings)
+
+
+@contextmanager
+def _caught_up(request: Request, destination: Destination, rules: Rules) -> Iterator[Importer]:
+    privacy = Privacy(AnswerReader(rules.queen), request.keep_text)
+    with open_index(destination.index_file, privacy) as index:
+        engineer = request.engineer and scrub(request.engineer)
+        importer = Importer(request.selection, destination, index, engineer)
+        if request.fresh:
+            importer.start_over()
+        with Progress("Imported") as progress:
+            importer.catch_up(progress.show)
+        _summarise(importer.totals)
+        yield importer
+
+
+def _summarise(totals: Totals) -> None:
+    read = [
+        counted(n, "repository", "repositories") if source == "git" else counted(n, f"{source} log")
+        for source, n in (+totals.read).items()
+    ]
+    if totals.unchanged:
+        read.append(counted(totals.unchanged, "unchanged log"))
+    new = counted(totals.events.total(), "new event")
+    log.info("Imported %s from %s", new, ", ".join(read) or "no logs")
+    if streams := [f"{totals.events[name]:,} {name}" for name in STREAMS if totals.events[name]]:
+        log.info("  %s", ", ".join(streams))
+    if skipped := totals.skipped_lines:
+        kinds = [f"{scrub(kind)[:40]} ({n:,})" for kind, n in skipped.most_common()]
+        log.warning(
+            "Skipped %s of unknown types: %s", counted(skipped.total(), "line"), _some(kinds)
+        )
+    by_reason = defaultdict(list)
+    for path, reason in totals.passed_over.items():
+        by_reason[reason].append(str(path))
+    for reason, paths in by_reason.items():
+        log.warning("Passed over %s: %s", _some(paths), scrub(reason))
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(names[:_SHOWN]) + more

@@ -1,0 +1,82 @@
+"""A store as the destination of an import: event files inside it, and a run that reads them."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from beliefwax import schemas
+from beliefwax.connectors.store import locks
+from beliefwax.flows.importing.importer import Importer
+from beliefwax.flows.preflight import Checked, check_call, open_store
+from beliefwax.flows.settings import RunSettings, stop_file
+from beliefwax.schemas.rules import Rules, load_rules, read_table, rules_from, rules_table
+
+log = logging.getLogger(__name__)
+
+PRESET = Path(schemas.__file__).with_name("presets") / "coding-agents.toml"
+
+_LOCK_TIMEOUT = 2.0
+
+
+@contextmanager
+def opened_for_import(settings: RunSettings) -> Iterator[Rules]:
+    """Make the store, or empty it, or give it the preset's tags. Gives the rules that it then has.
+
+    The index and the event files lie in the store, so whatever empties it empties them too.
+    """
+    folder = settings.folder
+    check_call(replace(settings, rules_file=None))
+    manifest = None if settings.fresh else folder.manifest()
+    pinned = manifest and manifest.pinned_rules()
+    rules = _with_preset(pinned) if pinned else load_rules(PRESET)
+    if settings.rules_file is not None:
+        rules = rules_from(read_table(settings.rules_file), str(settings.rules_file), rules)
+    with locks.acquire(folder, "import", _LOCK_TIMEOUT):
+        with locks.acquire(folder, "leader", _LOCK_TIMEOUT):
+            if rules != pinned:
+                locks.wait_for_workers(folder, _LOCK_TIMEOUT)
+                open_store(settings, Checked(rules))
+        yield rules
+
+
+@contextmanager
+def following(importer: Importer, settings: RunSettings) -> Iterator[None]:
+    """Keep importing beside a run. A failure stops the run, and is raised after it."""
+    over, failures = threading.Event(), []
+
+    def follow() -> None:
+        try:
+            importer.follow(over.is_set)
+        except Exception as error:
+            failures.append(error)
+            while not over.wait(0.1):  # a run that is still starting removes the file
+                stop_file(settings.folder).touch()
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+    for failure in failures:
+        raise failure
+
+
+def _with_preset(pinned: Rules) -> Rules:
+    """A store accepts new tags, though only for the dimensions that it has."""
+    tags = {
+        tag: {name: impact for name, impact in impacts.items() if name in pinned.places.dimensions}
+        for tag, impacts in rules_table(load_rules(PRESET))["places"]["tags"].items()
+        if tag not in pinned.places.tags
+    }
+    if tags and not any(tags.values()):
+        log.warning(
+            "This store has neither the dimension reliability nor efficiency, so tool calls are "
+            "kept and counted, and move no belief. A new --store gets both."
+        )
+    changes = {tag: impacts for tag, impacts in tags.items() if impacts}
+    return rules_from({"places": {"tags": changes}}, base=pinned) if changes else pinned

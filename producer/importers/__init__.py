@@ -1,0 +1,1 @@
+"""Coding agents' logs and repositories, read into ordinary events."""

@@ -1,0 +1,92 @@
+"""A log file as JSON objects, one to a line, read on from where it was left."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+MAX_LINE_BYTES = 64 * 1024 * 1024
+
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_BETWEEN_OBJECTS = re.compile(r"[\s\0\ufeff]*")
+_LANDMARK_BYTES = 256
+
+
+class LogFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offset = 0
+        self._landmark = b""
+
+    def has_only_grown(self) -> bool:
+        """Whether what was read last still stands where it stood. Never so for a packed file."""
+        with self.path.open("rb") as file:
+            file.seek(self._offset - len(self._landmark))
+            return file.read(len(self._landmark)) == self._landmark
+
+    def lines(self) -> Iterator[bytes]:
+        """Leaves out a last line that is still being written. One that is too long is cut."""
+        with self._open() as file:
+            while line := file.readline(MAX_LINE_BYTES):
+                size = len(line)
+                if size == MAX_LINE_BYTES:
+                    line = line[:_LANDMARK_BYTES]
+                    while (rest := file.readline(MAX_LINE_BYTES)) and not rest.endswith(b"\n"):
+                        size += len(rest)
+                    size += len(rest)
+                elif size < 8 and line.strip() == b"{":  # the file is one indented object
+                    line += file.read(MAX_LINE_BYTES)
+                    size = len(line)
+                elif not line.endswith(b"\n") and not repair(line):
+                    return
+                self._offset += size
+                self._landmark = line[-_LANDMARK_BYTES:]
+                if not line.isspace():
+                    yield line
+
+    def _open(self) -> IO[bytes]:
+        file = self.path.open("rb", buffering=1 << 18)
+        magic = file.read(4)
+        codec = next((name for start, name in _CODECS.items() if magic.startswith(start)), None)
+        if codec is None:
+            file.seek(self._offset)
+            return file
+        import pyarrow as pa
+
+        file.close()
+        return io.BufferedReader(pa.input_stream(self.path, compression=codec), 1 << 18)
+
+
+def repair(line: bytes) -> list[bytes]:
+    """The objects of a line that a strict decoder refuses.
+
+    Logs hold two objects on one line, bytes that are not UTF-8, and halves of surrogate pairs
+    where a text was cut.
+    """
+    text, end, objects = line.decode(errors="replace"), 0, []
+    decoder = json.JSONDecoder()
+    try:
+        while (gap := _BETWEEN_OBJECTS.match(text, end)) and gap.end() < len(text):
+            value, end = decoder.raw_decode(text, gap.end())
+            objects.append(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        pass
+    return objects
+
+
+def lenient(text: str | msgspec.Raw, kind: Any) -> Any:
+    """JSON that stands inside a line, as `kind`; None if it has another shape."""
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.ValidationError:
+        return None
+    except (msgspec.DecodeError, UnicodeError):
+        whole = text.encode() if isinstance(text, str) else bytes(text)
+    with suppress(msgspec.DecodeError, IndexError):
+        return msgspec.json.decode(repair(whole)[0], type=kind)
+    return None

@@ -1,0 +1,122 @@
+"""Secrets and home folders, taken out of a text.
+
+The providers' key formats come from detect-secrets. Only its patterns are used: nothing is ever
+verified against a service. The patterns here catch what has no known format.
+"""
+
+import os
+import re
+from functools import cache, lru_cache
+
+REDACTED = "[REDACTED]"
+
+_NOT_SECRETS = {"Public IP (ipv4)"}
+_VALUE = r"""(?:\\?["'`][^"'`\n]+|[^\s"'`&;,)}]+)"""
+_SECRET_NAME = (
+    r"(?:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?|_auth"
+    r"|(?:api|access|secret|private|account|signing|encryption|master|license)[_-]?key)"
+)
+# In each, the first group stays and the rest goes.
+_BY_CONTEXT = [
+    (re.compile(clue), re.compile(pattern))
+    for clue, pattern in [
+        (
+            "private key",
+            r"(?s)()(?:-----)?BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:END [A-Z0-9 ]*KEY\S*|$)",
+        ),
+        ("://", r"(://[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)"),
+        ("authorization|cookie", r"""(?i)((?:authorization|cookie)\\?["']?: *\\?["']?)[^"'\n]+"""),
+        ("bearer ", r"(?i)(bearer )(?=[\w.~+/-]*\d)[\w.~+/=-]{8,}"),
+        ("curl ", r"""( (?:-u|--user)[ =]?["']?[^\s:]{1,200}:)[^\s"']+"""),
+        ("mysql|sshpass|login", r"((?:mysql\w*|sshpass|docker login)\b.{0,200}? -p ?)[^\s]+"),
+        (
+            "pass|pwd|secret|token|credential|auth|key",
+            rf"""(?i)((?:{_SECRET_NAME}\\?["']?\]?(?: *(?::=|=>|=(?!=)) *|: *(?=\\?["']|\S*\d))"""
+            rf"|(?:passw(?:or)?d|secret|api[_-]?key): +(?=\S+$|\S+\n)"
+            rf"|--[\w-]{{0,30}}{_SECRET_NAME} +(?!-)"
+            r"|aws_secret_access_key +|password is +(?=\S*\d))"
+            rf"""(?!\\?["'`]?[$<\[]))""" + _VALUE,
+        ),
+    ]
+]
+_ANY_CLUE = re.compile("|".join(clue.pattern for clue, _ in _BY_CONTEXT))
+_WORD = re.compile(r"[^\s\"'`,;()<>]{16,}")
+_PREFIXED = re.compile(
+    r"(?<![a-zA-Z0-9])(?:sk-(?:ant|proj|svcacct|or)-|[sr]k_(?:live|test)_|github_pat_|gh[pousr]_|AIza"
+    r"|ya29\.|xox[a-z]-|xapp-|whsec_|lin_api_|(?:sk-|hf_|npm_|ph[cx]_)(?=[a-zA-Z0-9]{16}))[\w.-]{12,}"
+)
+_LONGEST_WORD = 1000
+_RUN = re.compile(r"[\w+/=-]{20,}", re.ASCII)
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_HOME = re.compile(
+    r"""(?:(?<![\w.~-])(?:/mnt/[a-z]|/[a-z]|/var|/usr|/export)?|(?<=\\n)|(?<=-[A-Za-z]))"""
+    r"""(?:/(?:Users|home)/[\w.@-]*\w|/root(?![\w.-]))"""
+    r"""|\b[A-Za-z]:[\\/]+Users[\\/]+(?:[\w.@ -]{1,40}(?=[\\/])|[\w.@-]+)"""
+    r"""|(?<![\w-])(?:[A-Z]-)?-(?:Users|home)-\w+"""  # as Claude Code names a project's folder
+)
+
+
+def scrub(text: str) -> str:
+    """The text with `[REDACTED]` for each secret, and `~` for each home folder."""
+    lower = text.lower()
+    if _ANY_CLUE.search(lower):
+        for clue, pattern in _BY_CONTEXT:
+            if clue.search(lower):
+                text = pattern.sub(_keep_first_group, text)
+        text = _formats().sub(REDACTED, text)  # some need a key's name beside it
+    return _WORD.sub(lambda word: _scrub_word(word[0]), without_homes(text))
+
+
+def holds_key(word: str) -> bool:
+    """For ids, which look random and are no secrets: only known formats count."""
+    return bool(_PREFIXED.search(word) or _formats().search(word))
+
+
+def without_homes(text: str) -> str:
+    return _HOME.sub("~", _own_home(os.environ.get("HOME", "")).sub("~", text))
+
+
+def _keep_first_group(found: re.Match[str]) -> str:
+    kept = found[1]
+    quote = re.match(r"""\\?["'`]""", found[0][len(kept) :])
+    return kept + (quote[0] if quote else "") + REDACTED
+
+
+@lru_cache(maxsize=16_384)  # most long words are paths, which come again and again
+def _scrub_word(word: str) -> str:
+    if len(word) > _LONGEST_WORD:
+        return REDACTED
+    word = _PREFIXED.sub(REDACTED, word)
+    word = _formats().sub(REDACTED, word)
+    return _RUN.sub(lambda run: REDACTED if _is_random(run[0]) else run[0], word)
+
+
+def _is_random(run: str) -> bool:
+    """Names and paths are made of words; a key changes between cases and digits all the time."""
+    if run.islower() or run.isupper():  # hashes and UUIDs are no secrets
+        return False
+    syllables = _SYLLABLE.findall(run)
+    letters = sum(map(len, syllables))
+    separators = len(run) - letters
+    return letters >= 20 and letters < 2.7 * len(syllables) and separators < len(run) / 6
+
+
+@cache
+def _formats() -> re.Pattern[str]:
+    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class  # slow
+
+    patterns = [
+        "(?{}{}:{})".format("i" * bool(p.flags & re.I), "x" * bool(p.flags & re.X), p.pattern)
+        for name, detector in get_mapping_from_secret_type_to_class().items()
+        if name not in _NOT_SECRETS
+        for p in getattr(detector, "denylist", ())
+    ]
+    # A detector need only notice a key, so its pattern may stop before the key's end.
+    return re.compile(f"(?:{'|'.join(patterns)})" + r"[\w.+/=-]*")
+
+
+@cache
+def _own_home(home: str) -> re.Pattern[str]:
+    home = home.rstrip("/")
+    spellings = f"{re.escape(home)}|{re.sub(r'[^a-zA-Z0-9]', '-', home)}" if home else "(?!)"
+    return re.compile(rf"(?<![\w.-])(?:{spellings})(?!\w)")
