@@ -1,5 +1,7 @@
 """Every named result, in one list."""
 
+from collections.abc import Sequence
+
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Result
 from beliefwax.analytics.results import (
@@ -10,6 +12,7 @@ from beliefwax.analytics.results import (
     scenes,
     shares,
     shifts,
+    tools,
     vitals,
 )
 from beliefwax.schemas.vitals import DOMAINS
@@ -19,6 +22,7 @@ _EVERY = (
     *shares.RESULTS,
     *shifts.RESULTS,
     *queen.RESULTS,
+    *tools.RESULTS,
     *scenes.RESULTS,
     *memory.RESULTS,
     *vitals.RESULTS,
@@ -33,6 +37,11 @@ JSON_COLUMNS = {
     "self": tuple(domain.lower() for domain in DOMAINS.values()),
 }
 """Free-form values, which a frame holds as JSON text and JSON Lines can hold as they are."""
+
+
+def json_columns(result: str, columns: list[str]) -> Sequence[str]:
+    """Those, and the columns of the domains that a store's rules add."""
+    return vitals.value_columns(columns) if result == "self" else JSON_COLUMNS.get(result, ())
 
 
 def aggregates(ledgers: Ledgers) -> list[Aggregate]:

@@ -9,6 +9,7 @@ from beliefwax.cli import (
     diff,
     explain,
     export,
+    import_logs,
     query,
     report,
     rules,
@@ -61,3 +62,4 @@ for command in (
     schema.schema,
 ):
     app.command()(command)
+app.command("import")(import_logs.import_logs)

@@ -17,6 +17,7 @@ from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.staging import count_rows, declare, publish
 from beliefwax.flows import names, recovery
+from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.pinning import for_store, forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
@@ -81,6 +82,7 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         )
         recover(folder, committed)
         upgrade_ledgers(folder, pinned)
+        rescue_alerts(folder)
         manifest.format = FORMAT
     manifest.events_from_run = (manifest.events_from_run or plan.run) if rules.events.keep else None
     listed = {*manifest.source_partitions, *names.FILE_PARTITIONS, *names.KAFKA_PARTITIONS}

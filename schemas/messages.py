@@ -22,8 +22,33 @@ class Signal(Enum):
     """Every earlier epoch is durable."""
 
 
+class Polled:
+    """What a poll gives: `Records`, or a table's `TableRows`."""
+
+    stream: str
+    source: str
+    offsets: NDArray[np.int64]
+    partitions: NDArray[np.int64] | None
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def positions(self, indices: NDArray[np.intp]) -> dict[str, "pa.Array"]:
+        """The columns that say where these records came from."""
+        import pyarrow as pa
+
+        count, partitions = len(indices), self.partitions
+        return {
+            "source": pa.repeat(self.source, count),
+            "partition": pa.nulls(count, pa.int64())
+            if partitions is None
+            else pa.array(partitions[indices]),
+            "offset": pa.array(self.offsets[indices]),
+        }
+
+
 @dataclass
-class Records:
+class Records(Polled):
     """Undecoded records of one stream, from one topic or file, in log order."""
 
     stream: str
@@ -38,9 +63,6 @@ class Records:
     originals: Mapping[int, bytes] = field(default_factory=dict)
     """By index, the bytes that were read, where `values` has JSON that was made from them."""
 
-    def __len__(self) -> int:
-        return len(self.offsets)
-
     @property
     def nbytes(self) -> int:
         return sum(map(len, self.values))
@@ -53,19 +75,6 @@ class Records:
         if not refused and not self.originals:
             return self.values
         return [self.original(index) for index in range(len(self)) if index not in refused]
-
-    def positions(self, indices: NDArray[np.intp]) -> dict[str, "pa.Array"]:
-        """The columns that say where these records came from."""
-        import pyarrow as pa
-
-        count, partitions = len(indices), self.partitions
-        return {
-            "source": pa.repeat(self.source, count),
-            "partition": pa.nulls(count, pa.int64())
-            if partitions is None
-            else pa.array(partitions[indices]),
-            "offset": pa.array(self.offsets[indices]),
-        }
 
 
 class Events(NamedTuple):

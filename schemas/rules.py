@@ -20,6 +20,8 @@ from beliefwax.schemas.vitals import HealthRules, Seconds, TrendRules, VitalRule
 
 Table = dict[str, Any]
 
+PRESETS = Path(__file__).with_name("presets")
+
 _SPELLINGS: dict[tuple[str, ...], Callable[[str], str]] = {
     ("places", "tags"): tag_name,
     ("places", "channels"): str.upper,
@@ -91,6 +93,9 @@ def load_rules(path: Path | str | None = None) -> Rules:
 
 
 def read_table(path: Path) -> Table:
+    """Where no file has that path, it may be the name of a preset."""
+    if not path.exists() and (preset := PRESETS / f"{path}.toml").parent == PRESETS:
+        path = preset if preset.exists() else path
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
