@@ -37,7 +37,7 @@ class Field(NamedTuple):
 
 
 @cache
-def fields_of(struct: type[msgspec.Struct], prefix: str = "") -> tuple[Field, ...]:
+def fields_of(struct: Any, prefix: str = "") -> tuple[Field, ...]:
     """The two spellings of a time are one field here."""
     fields = []
     for info in msgspec.structs.fields(struct):
@@ -46,7 +46,7 @@ def fields_of(struct: type[msgspec.Struct], prefix: str = "") -> tuple[Field, ..
         default = info.default_factory() if callable(info.default_factory) else info.default
         column = Column(name, _column_type(kind), meaning)
         is_plain = isinstance(default, msgspec.Struct)
-        members = fields_of(type(default), f"{name}.") if is_plain else ()
+        members = fields_of(info.type, f"{name}.") if is_plain else ()
         fields.append(Field(info.name, info.type, default, column, members))
     second_spellings = {field.millis for field in fields if field.column.type is Instant}
     return tuple(field for field in fields if field.name not in second_spellings)

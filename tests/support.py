@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from itertools import groupby
 
+import msgspec
 import numpy as np
 
 from beliefwax.operators.catalog import build_models
@@ -35,7 +36,7 @@ def episode(number=0, **changes):
 
 
 def encode(event):
-    return event if isinstance(event, bytes) else json.dumps(event).encode()
+    return event if isinstance(event, bytes) else json.dumps(msgspec.to_builtins(event)).encode()
 
 
 def write_lines(path, events):

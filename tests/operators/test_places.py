@@ -16,20 +16,26 @@ PLACES = ["depot", "hall", "gate"]
 unit = st.floats(0, 1) | st.sampled_from([0, 0.02, 0.5, 1])
 score = st.floats(-1, 1) | st.just(0)
 optional_tag = {"requires": st.sampled_from(TAGS)}
+details = st.sampled_from(["wait_ticks", "crowd size"])
+default = {"default": st.sampled_from([0, 75])}
+
+
+def two_bands(low, high):
+    return [{"up_to": 50, "impact": low}, {"impact": high}]
+
+
 impacts = st.one_of(
     score,
     st.fixed_dictionaries({"impact": score}, optional=optional_tag),
     st.fixed_dictionaries(
         {"emotion": st.sampled_from(["arousal", "threat"]), "factor": score}, optional=optional_tag
     ),
-    st.builds(
-        lambda detail, low, high: {
-            "detail": detail,
-            "bands": [{"up_to": 50, "impact": low}, {"impact": high}],
-        },
-        st.sampled_from(["wait_ticks", "crowd size"]),
-        score,
-        score,
+    st.fixed_dictionaries(
+        {"detail": details, "bands": st.builds(two_bands, score, score)}, optional=default
+    ),
+    st.fixed_dictionaries(
+        {"detail": details, "worst": st.sampled_from([0, 300]), "best": st.just(100)},
+        optional=default,
     ),
 )
 dimensions = st.sampled_from(["fairness", "safety", "comfort"])
@@ -75,10 +81,16 @@ def literal_impact(impact, event):
         return 0
     if "emotion" in impact:
         return impact["factor"] * event.get("emotion", {}).get(impact["emotion"], 0)
-    for band in impact.get("bands", []):
-        if event.get("details", {}).get(impact["detail"], 0) <= band.get("up_to", float("inf")):
-            return band["impact"]
-    return impact["impact"]
+    if "impact" in impact:
+        return impact["impact"]
+    value = event.get("details", {}).get(impact["detail"], impact.get("default"))
+    if value is None:
+        return 0
+    if "best" in impact:
+        return (
+            min(1, max(0, (value - impact["worst"]) / (impact["best"] - impact["worst"]))) * 2 - 1
+        )
+    return next(band["impact"] for band in impact["bands"] if value <= band.get("up_to", value))
 
 
 def literal_beliefs(events, rules):
@@ -194,3 +206,30 @@ def test_lockstep_picks_the_best_place_and_applies_all_or_nothing():
     with pytest.raises(InvalidEvent, match="episode 1: importance"):
         beliefs.apply([episode(2, location_id="gate"), episode(3, importance=float("nan"))])
     assert beliefs.best("agent-1", PLACES) == "hall"
+
+
+def review_rules(**impact):
+    stars = {"detail": "stars", "worst": 1, "best": 5, **impact}
+    own = {"defaults": False, "dimensions": ["taste"], "tags": {"review": {"taste": stars}}}
+    return rules_from({"places": own})
+
+
+def reviews(*details):
+    certain = {"tags": "review", "importance": 1, "reliability": 1, "emotion": {"arousal": 1}}
+    return [episode(n, details=each, **certain) for n, each in enumerate(details)]
+
+
+def test_an_absent_detail_takes_no_step_has_no_pull_and_is_counted():
+    events = reviews({"stars": 5}, {}, {"stars": "2"}, {"stars": None}, {"stars": 3}, {"stars": 9})
+    operator = Operator(review_rules()).feed("episodes", events)
+    rows = operator.rows["belief_updates"]
+    assert [row["pull.taste"] for row in rows] == [1, None, -0.5, None, 0, 1]
+    assert [row["taste_steps"] for row in rows] == [1, 0, 1, 0, 0, 1]
+    reason = "`details.stars` is absent, so no step was taken in `taste`"
+    assert operator.counters.counts["episodes", "warning", reason] == 2
+
+
+def test_a_default_stands_in_for_an_absent_detail():
+    operator = Operator(review_rules(default=1)).feed("episodes", reviews({}))
+    assert operator.rows["belief_updates"][0]["pull.taste"] == -1
+    assert operator.outcomes == {"applied": 1}

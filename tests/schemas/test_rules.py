@@ -25,6 +25,13 @@ def test_a_file_adds_to_the_defaults(load):
     assert list(places.tags) == [*load_rules().places.tags, "warm"]
 
 
+def test_without_the_defaults_a_file_has_only_its_own_and_overall_is_their_mean(load):
+    rules = load("[places]\ndefaults = false\ndimensions = ['a', 'b']\ntags.x.a = 1")
+    assert (rules.places.dimensions, list(rules.places.tags)) == (("a", "b"), ["x"])
+    assert rules.weights() == {"a": 0.5, "b": 0.5}
+    assert rules_from(rules_table(rules)) == rules
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -40,6 +47,9 @@ def test_a_file_adds_to_the_defaults(load):
         ("places.dimensions = ['agent']", "has a column's name"),
         ("places.dimensions = ['a b']", "a-z, 0-9"),
         ("places.tags.x.safety = { detail = 'n', bands = [{ up_to = 1, impact = 0 }] }", "last"),
+        ("places.tags.x.safety = { detail = 'n', worst = 1, best = 1 }", "must differ"),
+        ("places.tags.x.safety = { impact = 1, default = 0 }", "only a detail"),
+        ("places.defaults = false", "name your own"),
         ("query.groups = { a = ['x'], b = ['x'] }", "in two groups"),
     ],
 )

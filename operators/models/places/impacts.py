@@ -194,7 +194,7 @@ def _size(impact: Impact, numbers: Arrays, rows: Indices) -> Floats:
         if impact.default is not None:
             values = np.nan_to_num(values, nan=impact.default)
         if impact.worst is not None and impact.best is not None:
-            held = values.clip(*sorted((impact.worst, impact.best)))
+            held = values.clip(min(impact.worst, impact.best), max(impact.worst, impact.best))
             linear: Floats = (held - impact.worst) / (impact.best - impact.worst) * 2 - 1
             return linear
         bounds = np.array([band.up_to for band in impact.bands[:-1]], np.float64)
