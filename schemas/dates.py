@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
+import msgspec
+
 from beliefwax.schemas.errors import InvalidEvent
 
 EXPECTED = "expected ISO 8601, such as 2026-03-04T12:00:00Z (epoch numbers go in ms)"
@@ -28,6 +30,8 @@ _LONGEST = 80
 def read_time(field: str, text: str) -> datetime:
     """Raises `InvalidEvent`."""
     text = " ".join(text[:_LONGEST].split())
+    with suppress(ValueError):  # first, so that nanoseconds are rounded as in a strict record
+        return msgspec.convert(text, datetime)
     with suppress(ValueError):
         if not text.isdigit() or len(text) == 8:  # Python would read some epoch counts as dates
             return datetime.fromisoformat(text)

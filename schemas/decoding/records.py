@@ -1,17 +1,16 @@
 """From a record's bytes to its typed event, or to the reason why not."""
 
-import json
-import math
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain
 from operator import length_hint
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
 
 from beliefwax.schemas import dates
+from beliefwax.schemas.decoding.flaws import read_flawed
 from beliefwax.schemas.decoding.normalise import MAX_DEPTH, is_shallow, normaliser
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event, instant_of
@@ -19,9 +18,9 @@ from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event, 
 MAX_RECORD_BYTES = 1024 * 1024
 FRAME_BYTES = 5
 """Confluent's wire format puts a zero byte and a schema's id before each value."""
+_FRAMES = {b"\0": FRAME_BYTES, b"\1": 17}  # or a one, and the schema's GUID
 
 OVERSIZED = "the record is larger than the limit of 1 MiB"
-NOT_UTF8 = "the record is not valid UTF-8; save or send it as UTF-8"
 
 E = TypeVar("E", bound=Event)
 
@@ -44,7 +43,7 @@ class Decoder(Generic[E]):
         _screen(value)
         try:
             event = self._strict(value)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             event = self._lenient(value)
         instant_of("time", event.time, None)  # the one range that a field's type cannot hold
         return event
@@ -53,7 +52,7 @@ class Decoder(Generic[E]):
         """For a record that has been accepted before."""
         try:
             return self._strict(value)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             return self.one(value)
 
     def many(self, values: list[bytes]) -> tuple[list[E], dict[int, str]]:
@@ -84,7 +83,7 @@ class Decoder(Generic[E]):
         while True:
             try:
                 events.extend(map(self._strict, remaining))  # keeps what came before a failure
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 index = start + len(trusted) - length_hint(remaining) - 1
             else:
                 return events
@@ -96,11 +95,11 @@ class Decoder(Generic[E]):
     def _lenient(self, value: bytes) -> E:
         value = value.removeprefix(b"\xef\xbb\xbf")
         try:
-            loose = msgspec.json.decode(value)
-        except msgspec.DecodeError as error:
-            raise InvalidEvent(_why_not_json(value, str(error))) from None
+            fields = self._normalise(msgspec.json.decode(value))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            fields = read_flawed(value, self._normalise, str(error))
         try:
-            return msgspec.convert(self._normalise(loose), self._event)
+            return msgspec.convert(fields, self._event)
         except msgspec.ValidationError as error:
             raise InvalidEvent(_field_first(str(error))) from None
 
@@ -114,9 +113,10 @@ def blanked(values: list[bytes], indices: Collection[int]) -> list[bytes]:
 
 
 def unframed(value: bytes) -> bytes:
-    if not value.startswith(b"\0") or len(value) <= FRAME_BYTES:
+    frame = _FRAMES.get(value[:1])
+    if frame is None or len(value) <= frame:
         return value
-    payload = value[FRAME_BYTES:]
+    payload = value[frame:]
     if not payload.lstrip().startswith(b"{") and len(payload) <= MAX_RECORD_BYTES:
         raise InvalidEvent(
             "the record has Confluent's framing, but no JSON in it; "
@@ -130,8 +130,6 @@ def _suspects(values: list[bytes]) -> list[int]:
     joined = bytearray().join([*values, bytes(64)])
     sizes = np.fromiter(map(len, values), np.int64, len(values))
     suspect = sizes > MAX_RECORD_BYTES
-    if not joined.isascii() and not is_utf8(b"\n".join(values)):
-        suspect |= [not is_utf8(value) for value in values]
     # No record is deeper than the count of [ and { in the 64-byte blocks that it touches.
     text = np.frombuffer(joined, np.uint8, len(joined) // 64 * 64)
     text |= 0x20  # [ becomes {
@@ -144,40 +142,11 @@ def _suspects(values: list[bytes]) -> list[int]:
     return indices
 
 
-def is_utf8(value: bytes) -> bool:
-    try:
-        value.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def _screen(value: bytes) -> None:
     if len(value) > MAX_RECORD_BYTES:
         raise InvalidEvent(OVERSIZED)
-    if not is_utf8(value):
-        raise InvalidEvent(NOT_UTF8)
     if not is_shallow(value):
         raise InvalidEvent(f"the JSON is nested deeper than the limit of {MAX_DEPTH}")
-
-
-def _why_not_json(value: bytes, message: str) -> str:
-    """Python and others write NaN, which is not JSON; say which field has it."""
-    try:
-        field = next(_non_finite(json.loads(value.decode()), ""), None)
-    except ValueError:
-        field = None
-    if field is not None:
-        return f"{field.lstrip('.') or 'the record'}: NaN or infinity, where JSON needs a number"
-    return f"not valid JSON: {message.removeprefix('JSON is malformed: ')}"
-
-
-def _non_finite(value: Any, path: str) -> Iterator[str]:
-    if isinstance(value, float) and not math.isfinite(value):
-        yield path.encode(errors="replace").decode()[:100]
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _non_finite(item, f"{path}.{key}"[:200])
 
 
 def _field_first(message: str) -> str:

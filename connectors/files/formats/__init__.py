@@ -1,39 +1,46 @@
-"""A file's content as JSON records, so that one decoder judges every format."""
+"""A file's content in chunks: JSON as its records, and a table as its columns."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from beliefwax.connectors.files.formats.chunks import Chunk, Ending, InputFile, Parser, mention
-from beliefwax.connectors.files.formats.columns import mention_near_misses
+from beliefwax.connectors.files.formats.chunks import Chunk, InputFile, mention
 from beliefwax.connectors.files.formats.content import BLOCK_BYTES, Content
-from beliefwax.connectors.files.formats.delimited import Delimited
-from beliefwax.connectors.files.formats.json_text import JsonLines, JsonValues
-
-__all__ = ["SUFFIXES", "Chunk", "FileRecords", "is_readable", "read_chunks"]
-
-_LINES = (".jsonl", ".ndjson")
-_TABLES = (".csv", ".tsv")
-_COMPRESSED = (".gz", ".zst", ".zstd")
-SUFFIXES = (*_LINES, ".json", *_TABLES, ".parquet")
+from beliefwax.connectors.files.formats.detection import SUFFIXES, find_parser, is_readable
+from beliefwax.connectors.files.formats.headers import UnknownColumns, mention_near_misses
+from beliefwax.connectors.files.formats.parser import Ending, Parser
+from beliefwax.connectors.files.formats.table_chunks import (
+    AnyChunk,
+    Digest,
+    TableChunk,
+    pack,
+    unpack,
+)
 
 _BOM = b"\xef\xbb\xbf"
-_WIDE_TEXT = re.compile(rb"\xff\xfe.\0|(\0\0)?\xfe\xff\0|\0?([ -~]\0){4}", re.DOTALL)
-_TELLING = re.compile(rb"\s*+([^\r\n]++\s++\S|\{[^\r\n]*\}\r?\n)")
-"""Enough to choose a parser by: a line and the start of the next, or a line of JSON."""
+
+__all__ = [
+    "SUFFIXES",
+    "AnyChunk",
+    "Chunk",
+    "Digest",
+    "FileRecords",
+    "TableChunk",
+    "UnknownColumns",
+    "is_readable",
+    "pack",
+    "read_chunks",
+    "unpack",
+]
 
 
-def is_readable(path: Path) -> bool:
-    """Whether its name says that it has a format which is read."""
-    return _suffix(path) in SUFFIXES
-
-
-def read_chunks(path: Path, stream: str | None = None) -> Iterator[Chunk]:
+def read_chunks(path: Path, stream: str | None = None, **options: Any) -> Iterator[AnyChunk]:
     """Every record of a file or pipe, from the start. The same content gives the same records.
 
     A table's columns are matched to the fields of `stream`; without one, of the closest stream.
+    The options are those of `InputFile`.
     """
-    with FileRecords(InputFile(path, stream, mention)) as records:
+    with FileRecords(InputFile(path, stream, mention, **options)) as records:
         yield from iter(records.next_chunk, None)
 
 
@@ -45,8 +52,9 @@ class FileRecords:
         self.content = Content(origin)
         self.may_grow = follow and self.content.is_plain
         self._head = b""
+        self._is_unseen = True
         self._parser: Parser | None = None
-        self._rest: Iterator[Chunk] | None = None
+        self._rest: Iterator[AnyChunk] | None = None
         if self.content.is_parquet:
             from beliefwax.connectors.files.formats.columnar import parquet_chunks
 
@@ -62,7 +70,7 @@ class FileRecords:
     def holds_back(self) -> bool:
         return bool(self._head) or (self._parser is not None and self._parser.holds_back)
 
-    def next_chunk(self) -> Chunk | None:
+    def next_chunk(self) -> AnyChunk | None:
         """None at the end. Each call does little work, so a chunk may be empty."""
         if self._rest is not None:
             return next(self._rest, None)
@@ -71,18 +79,20 @@ class FileRecords:
         if self._parser is None:
             head = self._head = (self._head + block).removeprefix(_BOM)
             is_enough = len(head) >= BLOCK_BYTES or (is_idle and head.rstrip()[-1:] in (b"}", b"]"))
-            if not (at_end or is_enough or _TELLING.match(head)):
+            self._parser = find_parser(self._origin, head, is_all=at_end or is_enough)
+            if self._parser is None:
                 return None if is_idle else Chunk.of([], [])
             block, self._head = head, b""
-            self._parser = _parser_for(self._origin, block)
         elif is_idle:
             last = self._parser.pause()
             if self.holds_back and not self.content.is_being_written():
                 self._origin.say(f"{self._origin}: its last line waits for a line break")
             return last
-        chunk = self._parser.feed(block)._replace(bytes_left=self.content.bytes_left)
-        if chunk.values and chunk.lines[0] == 1:  # never a table, whose header comes first
-            mention_near_misses(self._origin, chunk.values[0])
+        chunk = self._parser.feed(block)
+        chunk = chunk.first(chunk.size, self.content.bytes_left)
+        if self._is_unseen and isinstance(chunk, Chunk) and chunk.size > len(chunk.refused):
+            self._is_unseen = False
+            mention_near_misses(self._origin, chunk.values[len(chunk.refused)])
         if at_end:
             self._rest = iter([self._parser.finish(self._ending())])
         elif self._parser.runaway and not self.content.is_plain:
@@ -94,29 +104,3 @@ class FileRecords:
         if self.content.is_pipe:
             return Ending.FINAL
         return Ending.OPEN if self.content.is_being_written() else Ending.AT_REST
-
-
-def _suffix(path: Path) -> str:
-    return (Path(path.stem) if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
-
-
-def _parser_for(origin: InputFile, head: bytes) -> Parser:
-    """The name says JSON or table where it can, since a first line may be a bad record."""
-    if _WIDE_TEXT.match(head):
-        raise origin.error("this is UTF-16 or UTF-32 text; save it as UTF-8")
-    if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise origin.error("this is a workbook or a zip archive; save it as CSV, or unpack it")
-    suffix, start = _suffix(origin.path), head.lstrip()
-    bare_return = re.match(rb"[^\r\n]*+\r++[^\n]", start)
-    lines = JsonLines(origin, b"\r" if bare_return and b"}\r" in bare_return[0] else b"\n")
-    if re.match(rb"\[\s*\n\s*\{", start):
-        return JsonValues(origin, in_array=True)
-    if suffix in _LINES:
-        return lines
-    if re.match(rb"\[" if suffix == ".json" else rb"\[\s*[{\]]", start):
-        return JsonValues(origin, in_array=True)
-    if re.match(rb"\{\s*\n", start):
-        return JsonValues(origin, in_array=False)
-    if suffix == ".json" or re.match(rb"\{" if suffix in _TABLES else rb"(.*\n)?\{", start):
-        return lines
-    return Delimited(origin, b"\r" if bare_return else b"\n")

@@ -1,24 +1,40 @@
-"""Parquet."""
+"""Parquet. A few kilobytes of it can unpack to gigabytes, so sizes are measured first."""
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import IO, Any
+from dataclasses import replace
+from itertools import pairwise
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from beliefwax.connectors.files.formats.chunks import KEPT_BYTES, Chunk, Incomplete, InputFile
-from beliefwax.connectors.files.formats.columns import Columns
+from beliefwax.connectors.files.formats.chunks import Incomplete, InputFile
 from beliefwax.connectors.files.formats.content import BLOCK_BYTES, Content
+from beliefwax.connectors.files.formats.headers import LEDGER_COLUMNS, Header, UnknownColumns
+from beliefwax.connectors.files.formats.table_chunks import TableChunk
+from beliefwax.schemas.decoding import arrow_values
+from beliefwax.schemas.decoding.matched import leaves
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, OVERSIZED
 
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 32_768
+_BATCH_BYTES = 2 * BLOCK_BYTES
+_BATCH_VALUES = 2**20
+_GROUP_VALUES = 2**25
+"""A larger row group could hold all its long lists in one batch, so it is read in short ones."""
+_SHORT_BATCH_ROWS = 128
+_ROW_VALUES = 2**24
 
 
-def parquet_chunks(origin: InputFile, content: Content) -> Iterator[Chunk]:
+class _Piece(NamedTuple):
+    columns: pa.RecordBatch
+    is_oversized: Any
+
+
+def parquet_chunks(origin: InputFile, content: Content) -> Iterator[TableChunk]:
     with ExitStack() as stack:
         file: IO[bytes]
         if content.is_pipe:  # Parquet is read from its end
@@ -26,14 +42,8 @@ def parquet_chunks(origin: InputFile, content: Content) -> Iterator[Chunk]:
             shutil.copyfileobj(content.raw, file)
         else:
             file = stack.enter_context(origin.path.open("rb"))
-        size = file.seek(0, 2)
         try:
-            leaves = pq.ParquetFile(file).schema
-            unlisted = [leaf.path for leaf in leaves if not leaf.max_repetition_level]
-            parquet = pq.ParquetFile(
-                file, read_dictionary=unlisted, buffer_size=BLOCK_BYTES, pre_buffer=False
-            )
-            yield from _chunks(origin, parquet, size)
+            yield from _chunks(origin, file)
         except (pa.ArrowException, OSError, ValueError, KeyError) as error:
             cause = " ".join(str(error).split())[:160]
             raise Incomplete(
@@ -42,64 +52,118 @@ def parquet_chunks(origin: InputFile, content: Content) -> Iterator[Chunk]:
             ) from None
 
 
-def _chunks(origin: InputFile, parquet: Any, size: int) -> Iterator[Chunk]:
-    columns = Columns(origin, _flat(parquet.schema_arrow.empty_table()).column_names)
-    if not columns.is_complete:
-        raise origin.error(columns.lack())
-    columns.adopt()
-    done, total = 0, max(1, parquet.metadata.num_rows)
-    for table in _tables(parquet):
-        cells = [
-            column.cast(_exact(column.type)).to_pylist(maps_as_pydicts="strict")
-            for column in table.columns
-        ]
-        records = list(map(columns.record, zip(*cells, strict=True)))
-        done += len(records)
-        yield Chunk(
-            [value[:KEPT_BYTES] for value, _ in records],
-            np.arange(done - len(records), done) + 1,
-            {index: reason for index, (_, reason) in enumerate(records) if reason},
-            max(0, size * (total - done) // total),
+def _chunks(origin: InputFile, file: IO[bytes]) -> Iterator[TableChunk]:
+    size, parquet = file.seek(0, 2), pq.ParquetFile(file)
+    schema, metadata = parquet.schema_arrow, parquet.metadata
+    if origin.needs is None:
+        names = [name for name, _ in leaves(origin.stream, schema)]
+    else:
+        names = schema.names
+        origin = replace(origin, needs=frozenset(_holder(name, names) for name in origin.needs))
+    header = Header(origin, names)
+    if not header.is_complete:
+        raise UnknownColumns(f"{origin}: {header.lack()}", header.names)
+    info = header.adopt(exact=LEDGER_COLUMNS.issubset(names))
+    read = [names[at] for at in header.read]
+    unneeded = set(read).difference(names[at] for at in header.needed)
+    pieces = (
+        piece
+        for batch in _batches(origin, file, metadata, read)
+        for piece in _unpacked(batch, unneeded)
+    )
+    done = 0
+    for columns, is_oversized in _joined(pieces):
+        lines = np.arange(done, done := done + len(columns)) + 1
+        refused = dict.fromkeys(np.flatnonzero(is_oversized).tolist(), OVERSIZED)
+        left = max(0, size - size * done // max(1, metadata.num_rows))
+        yield TableChunk(info, header.completed(columns), lines, refused, None, left)
+
+
+def _holder(name: str, columns: Sequence[str]) -> str:
+    """A map's `a.b` may be a member of the struct `a`."""
+    struct = name.partition(".")[0]
+    return struct if name not in columns and struct in columns else name
+
+
+def _batches(
+    origin: InputFile, file: IO[bytes], metadata: Any, names: list[str]
+) -> Iterator[pa.RecordBatch]:
+    """Text that a dictionary repeats stays packed."""
+    prefixes = tuple(f"{name}." for name in names)
+    read = [at for at, leaf in enumerate(metadata.schema) if f"{leaf.path}.".startswith(prefixes)]
+    parquet, packed = None, None
+    for group in range(metadata.num_row_groups):
+        about = metadata.row_group(group)
+        if not about.num_rows:
+            continue
+        parts = {at: about.column(at) for at in read}
+        if packed != (packed := [at for at, part in parts.items() if _has_dictionary(part)]):
+            parquet = pq.ParquetFile(
+                file,
+                metadata=metadata,
+                read_dictionary=[parts[at].path_in_schema for at in packed],
+                buffer_size=BLOCK_BYTES,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit="us",  # nanoseconds wrap round after the year 2262
+            )
+        values = sum(part.num_values for part in parts.values())
+        if values > _ROW_VALUES * about.num_rows:
+            raise origin.error(
+                "its rows hold over 16 million values each; the limit is 1 MiB a row"
+            )
+        batches = max(
+            sum(part.total_uncompressed_size for part in parts.values()) / _BATCH_BYTES,
+            values / _BATCH_VALUES,
+            about.num_rows / _BATCH_ROWS,
         )
+        rows = 1 + int(about.num_rows / batches)
+        if values - about.num_rows * len(parts) > _GROUP_VALUES:
+            rows = min(rows, _SHORT_BATCH_ROWS)
+        assert parquet is not None
+        yield from parquet.iter_batches(rows, [group], names, use_threads=False)
 
 
-def _tables(parquet: Any) -> Iterator[Any]:
-    """A few megabytes at a time, even where a dictionary lets one long text fill many rows."""
-    for group in range(parquet.num_row_groups):
-        about = parquet.metadata.row_group(group)
-        rows = min(_BATCH_ROWS, 1 + BLOCK_BYTES * about.num_rows // max(1, about.total_byte_size))
-        for batch in parquet.iter_batches(rows, [group], use_threads=False):
-            table = _flat(pa.table(batch))
-            step = 1 + BLOCK_BYTES // max(1, sum(map(_longest_text, table.columns)))
-            yield from (table.slice(start, step) for start in range(0, len(table), step))
+def _has_dictionary(part: Any) -> bool:
+    encodings = " ".join(part.encodings)
+    return "DICTIONARY" in encodings and "DELTA" not in encodings
 
 
-def _longest_text(column: Any) -> int:
-    if not pa.types.is_dictionary(column.type):
-        return 0
-    longest = (pc.max(pc.binary_length(part.dictionary)).as_py() or 0 for part in column.chunks)
-    return max(longest, default=0)
+def _unpacked(batch: pa.RecordBatch, unneeded: set[str]) -> Iterator[_Piece]:
+    """A few megabytes at a time. A cell that is past the limit by itself is never unpacked."""
+    sizes = np.array([arrow_values.row_bytes(column) for column in batch.columns])
+    is_large = sizes > MAX_RECORD_BYTES
+    is_oversized = is_large[[name not in unneeded for name in batch.schema.names]].any(axis=0)
+    ends = np.where(is_large, 0, sizes).sum(axis=0).cumsum()
+    cuts = np.flatnonzero(np.diff(ends // (2 * _BATCH_BYTES))) + 1
+    for start, end in pairwise([0, *cuts.tolist(), len(batch)]):
+        columns = batch.columns
+        if len(cuts) or is_large.any():
+            rows = np.arange(start, end)
+            columns = [
+                column.take(pa.array(rows, mask=large[rows]))
+                for column, large in zip(columns, is_large, strict=True)
+            ]
+        columns = [arrow_values.checked(arrow_values.simplified(column)) for column in columns]
+        yield _Piece(pa.record_batch(columns, batch.schema.names), is_oversized[start:end])
 
 
-def _flat(table: Any) -> Any:
-    """Structs become columns such as `emotion.arousal`."""
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
+def _joined(pieces: Iterable[_Piece]) -> Iterator[_Piece]:
+    """Small row groups are put together, since each chunk has a fixed cost."""
+    held: list[_Piece] = []
+    size = 0
 
+    def whole() -> _Piece:
+        batches, masks = zip(*held, strict=True)
+        held.clear()
+        columns = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
+        return _Piece(columns, np.concatenate(masks))
 
-def _exact(kind: Any) -> Any:
-    """Python would fail on nanoseconds, and make a 32-bit 0.8 into 0.800000011; text does not."""
-    if pa.types.is_dictionary(kind):
-        return kind.value_type
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_float32(kind):
-        return pa.large_string()
-    if pa.types.is_time(kind) or pa.types.is_duration(kind):
-        return pa.large_string()
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_exact(field.type)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(kind.key_type, _exact(kind.item_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_exact(kind.value_type))
-    return kind
+    for piece in pieces:
+        if held and held[0].columns.schema != piece.columns.schema:
+            yield whole()
+        size = piece.columns.nbytes + (size if held else 0)
+        held.append(piece)
+        if size >= BLOCK_BYTES // 4:
+            yield whole()
+    if held:
+        yield whole()

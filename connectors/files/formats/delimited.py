@@ -1,169 +1,208 @@
-"""CSV and TSV."""
+"""CSV and TSV.
 
-import csv
-from collections.abc import Sequence
+Arrow makes the columns. It cannot refuse one row, wait for the end of another or say in which
+line a row began, so the odd lines are first read one at a time, and written again as plain rows.
+"""
 
-from beliefwax.connectors.files.formats.chunks import (
-    KEPT_BYTES,
-    Chunk,
-    Ending,
-    Incomplete,
-    InputFile,
-    Parser,
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from beliefwax.connectors.files.formats.chunks import KEPT_BYTES, Chunk, InputFile
+from beliefwax.connectors.files.formats.csv_rows import (
+    BACKSLASH,
+    BAD_QUOTE,
+    ROW_LINES,
+    OpenQuote,
+    Row,
+    RowReader,
+    best_header,
 )
-from beliefwax.connectors.files.formats.columns import Columns
-from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, NOT_UTF8, OVERSIZED, is_utf8
+from beliefwax.connectors.files.formats.headers import Header, NoHeaderYet, UnknownColumns
+from beliefwax.connectors.files.formats.parser import Ending, Parser
+from beliefwax.connectors.files.formats.table_chunks import AnyChunk, TableChunk
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.decoding import arrow_values
+from beliefwax.schemas.decoding.flaws import NOT_UTF8, is_utf8
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
 
-_DELIMITERS = ",;\t|"
-_TITLE_LINES = 50
-_ROW_LINES = 1000  # so that a stray quote costs one line, not the rest of the file
-_BAD_QUOTE = 'a quoted cell is not closed where it ends; inside one, write a quote as ""'
+TITLE_LINES = 50
+
 _CUT = "the last row has too few cells and no line break, so it may be cut short"
-
-csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-
-
-class _OpenQuote(Exception):
-    """The row goes on in lines that have not come yet."""
+_SAVE_AS_UTF8 = "is not UTF-8; save the file as CSV UTF-8"
+_LEFT_OFF = 'left"off'
+"""Stands for a cell that its row lacks. No plain row has a quote inside a bare cell."""
 
 
 class Delimited(Parser):
     def __init__(self, origin: InputFile, newline: bytes) -> None:
         super().__init__(origin)
         self._newline = newline
-        self._delimiter = ","
-        self._columns: Columns | None = None
-        self._closest: Columns | None = None
-        self._titles = 0
-        self._last_width = 0
+        self._table: _Table | None = None
+        self._titles: list[Header] = []
         self._open_row: list[bytes] = []
 
     @property
     def holds_back(self) -> bool:
         return super().holds_back or bool(self._open_row)
 
-    def feed(self, block: bytes) -> Chunk:
+    def feed(self, block: bytes) -> AnyChunk:
         first, lines = self._lines(block, self._newline)
-        if self._columns is None:
-            self._check_encoding(first, lines)
         if self._open_row and not lines:
-            self._open_row += [b""] * min(self._number - first, _ROW_LINES)
+            self._open_row += [b""] * min(self._number - first, ROW_LINES)
             return Chunk.of([], [])
-        return self._rows(first, lines, may_wait=True)
+        is_first_block = self._table is None
+        chunk = self._rows(first, lines, may_wait=True)
+        for index, reason in chunk.refused.items() if is_first_block else ():
+            self._refuse_file(int(chunk.lines[index]), reason)
+        return chunk
 
-    def _last(self, ending: Ending) -> Chunk:
+    def _last(self, ending: Ending) -> AnyChunk:
         last = [self._tail] if self._tail.strip() else []
         first_held = self._number - len(self._open_row)
         chunk = self._rows(self._number, last, may_wait=ending is not Ending.FINAL)
-        if self._columns is None and self._titles:
-            raise Incomplete(f"{self._origin}: {self._no_header()}")
+        if self._table is None:
+            if self._titles:
+                raise self._no_header(NoHeaderYet)
+            return chunk
         if self._open_row:
-            return self._hold_back(f"the quoted cell that opens in line {first_held}")
-        if self._columns is None or not chunk.values or len(self._tail) > MAX_RECORD_BYTES:
+            why = self._table.rows.backslash(self._open_row[0])
+            cell = f"the quoted cell that opens in line {first_held}"
+            return self._hold_back(f"{cell} ({why})" if why else cell)
+        if not isinstance(chunk, TableChunk) or len(self._tail) > MAX_RECORD_BYTES:
             return chunk
         # Unlike JSON, a row does not show where it ends, so any doubt counts against it.
-        is_short = self._last_width < len(self._columns.names)
+        is_short = self._table.ends_short
         if ending is Ending.FINAL:
-            cut = {len(chunk.values) - 1: _CUT} if is_short else {}
-            return chunk._replace(refused=cut | chunk.refused)
-        is_bad = chunk.refused or not self._columns.accepts(chunk.values[-1])
-        if ending is Ending.OPEN or is_short or is_bad:
+            cut = {chunk.size - 1: _CUT} if is_short else {}
+            return replace(chunk, refused=cut | chunk.refused)
+        if ending is Ending.OPEN or is_short or chunk.refused or not _last_decodes(chunk):
             return self._hold_back(f"line {first_held}, which has no line break,")
         return chunk
 
-    def _check_encoding(self, first: int, lines: list[bytes]) -> None:
-        for number, line in enumerate(lines, first):
-            if len(line) <= MAX_RECORD_BYTES and not is_utf8(line):
-                raise self._origin.error(f"line {number} is not UTF-8; save the file as CSV UTF-8")
-
-    def _rows(self, first: int, lines: list[bytes], *, may_wait: bool) -> Chunk:
+    def _rows(self, first: int, lines: list[bytes], *, may_wait: bool) -> AnyChunk:
         first, lines, self._open_row = first - len(self._open_row), self._open_row + lines, []
-        values: list[bytes] = []
-        numbers: list[int] = []
-        refused: dict[int, str] = {}
-        at = 0
-        while at < len(lines):
-            try:
-                used, value, reason = self._row(lines, at)
-            except _OpenQuote:
-                if may_wait:
-                    self._open_row = lines[at:]
-                    break
-                used, value, reason = 1, lines[at], _BAD_QUOTE
-            if reason:
-                refused[len(values)] = reason
-            if value:
-                values.append(value[:KEPT_BYTES])
-                numbers.append(first + at)
-            at += used
-        return Chunk.of(values, numbers, refused)
+        above = 0
+        while self._table is None and above < len(lines):
+            self._try_as_header(first + above, lines[above])
+            above += 1
+        if self._table is None:
+            return Chunk.of([], [])
+        chunk, self._open_row = self._table.chunk(first + above, lines[above:], may_wait)
+        return chunk
 
-    def _row(self, lines: list[bytes], at: int) -> tuple[int, bytes | None, str | None]:
-        """How many lines the row takes, its record if it is one, and why that is refused."""
-        line = lines[at]
-        self._last_width = 0
-        if len(line) > MAX_RECORD_BYTES:
-            return 1, line, OVERSIZED
-        if self._columns is None:
-            self._try_as_header(line.decode(errors="replace").rstrip("\r"))
-            return 1, None, None
-        try:
-            used, cells = self._cells(lines, at)
-        except UnicodeDecodeError:
-            return 1, line, NOT_UTF8
-        except csv.Error:
-            return 1, line, _BAD_QUOTE
-        cells = list(map(str.strip, cells))
-        self._last_width = len(cells)
-        if not any(cells) or self._columns.is_header(cells):
-            return used, None, None
-        if any(cells[len(self._columns.names) :]):
-            reason = (
-                f"more cells than the header has; quote any cell that holds {self._delimiter!r}"
-            )
-            return used, b"\n".join(lines[at : at + used]), reason
-        return used, *self._columns.record(cells)
-
-    def _cells(self, lines: list[bytes], at: int) -> tuple[int, list[str]]:
-        if b'"' not in lines[at]:
-            return 1, lines[at].decode().split(self._delimiter)
-        end = min(at + _ROW_LINES, len(lines))
-        texts = (lines[n].decode().rstrip("\r ") + "\n" for n in range(at, end))
-        reader = csv.reader(texts, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-        try:
-            cells = next(reader)
-        except csv.Error as error:
-            if "end of data" in str(error) and end < at + _ROW_LINES:
-                raise _OpenQuote from None
-            raise
-        return reader.line_num, cells
-
-    def _try_as_header(self, line: str) -> None:
+    def _try_as_header(self, number: int, line: bytes) -> None:
         """The header is the first line that names every required field."""
-        if not line.strip():
+        if len(line) > MAX_RECORD_BYTES:
+            raise self._origin.error(f"no header found: line {number} is longer than 1 MiB")
+        if not line.decode(errors="replace").strip():
             return
-        readings = {
-            delimiter: Columns(self._origin, _names(line, delimiter), delimiter)
-            for delimiter in _DELIMITERS
-        }
-        delimiter, columns = max(readings.items(), key=lambda reading: reading[1].fit)
-        if columns.is_complete:
-            columns.adopt()
-            self._columns, self._delimiter = columns, delimiter
+        header, delimiter = best_header(self._origin, line)
+        if header.is_complete:
+            if not is_utf8(line) and any("\ufffd" in header.names[at] for at in header.needed):
+                raise self._origin.error(f"line {number} {_SAVE_AS_UTF8}")
+            self._table = _Table(self._origin, header, delimiter, line)
             return
-        if self._closest is None or columns.fit > self._closest.fit:
-            self._closest = columns
-        self._titles += 1
-        if self._titles >= _TITLE_LINES:
-            raise self._origin.error(self._no_header())
+        self._titles.append(header)
+        if len(self._titles) >= TITLE_LINES:
+            raise self._no_header(UnknownColumns)
 
-    def _no_header(self) -> str:
-        assert self._closest is not None
-        return f"no header found: {self._closest.lack()}"
+    def _no_header(self, error: type[UnknownColumns]) -> UnknownColumns:
+        closest = max(self._titles, key=lambda header: header.fit[1])
+        if closest.fit[1] < 2:  # a word in a title or in a row may match by chance
+            closest = max(self._titles, key=lambda header: len(header.names))
+        return error(f"{self._origin}: no header found: {closest.lack()}", closest.names)
+
+    def _refuse_file(self, line: int, reason: str) -> None:
+        """What is wrong with the whole file is best said before any of it has been applied."""
+        if reason == NOT_UTF8:
+            raise self._origin.error(f"line {line} {_SAVE_AS_UTF8}")
+        if reason == BACKSLASH and not self._origin.format_1:
+            raise self._origin.error(f"in line {line}, {reason}")
 
 
-def _names(line: str, delimiter: str) -> Sequence[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return []
+class _Table:
+    """The lines under a header, as columns."""
+
+    def __init__(self, origin: InputFile, header: Header, delimiter: str, line: bytes) -> None:
+        self.rows = RowReader(origin, header, delimiter, line)
+        self.ends_short = False
+        self._header = header
+        self._delimiter = delimiter
+        self._info = header.adopt(None if delimiter == ";" else ".")
+
+    def chunk(self, first: int, lines: list[bytes], may_wait: bool) -> tuple[AnyChunk, list[bytes]]:
+        """The whole rows, and the lines of a last one that is still open."""
+        plain, texts, is_record = lines.copy(), lines.copy(), np.ones(len(lines), np.bool_)
+        reasons: dict[int, str] = {}
+        open_row: list[bytes] = []
+        end, self.ends_short = 0, False
+        for at in self.rows.odd_lines(lines):
+            if at < end:
+                continue
+            try:
+                row = self.rows.read(lines, at)
+            except OpenQuote:
+                if may_wait:
+                    open_row, is_record[at:] = lines[at:], False
+                    break
+                row = Row(1, [], self.rows.backslash(lines[at]) or BAD_QUOTE)
+            end = at + row.lines
+            is_record[at + bool(row.cells or row.reason) : end] = False
+            plain[at], texts[at] = self._plain(row.cells), b"\n".join(lines[at:end])[:KEPT_BYTES]
+            self.ends_short = end == len(lines) and len(row.cells) < len(self._header.names)
+            if row.reason:
+                reasons[at] = row.reason
+        starts = np.flatnonzero(is_record)
+        if not len(starts):
+            return Chunk.of([], []), open_row
+        if len(starts) < len(lines):
+            plain, texts = list(compress(plain, is_record)), list(compress(texts, is_record))
+        refused = {int(starts.searchsorted(at)): reason for at, reason in reasons.items()}
+        columns = self._header.completed(self._columns(plain))
+        return TableChunk(self._info, columns, starts + first, refused, texts), open_row
+
+    def _plain(self, cells: list[str]) -> bytes:
+        quoted = ['"' + cell.replace('"', '""') + '"' for cell in cells]
+        left_off = [_LEFT_OFF] * (len(self._header.names) - len(cells))
+        return self._delimiter.join(quoted + left_off).encode()
+
+    def _columns(self, rows: list[bytes]) -> pa.RecordBatch:
+        text = b"\n".join([b"", *rows, b""])  # at the very start, Arrow would drop a BOM
+        read = list(map(str, self._header.read))
+        table = csv.read_csv(
+            pa.BufferReader(text),
+            csv.ReadOptions(
+                column_names=list(map(str, range(len(self._header.names)))),
+                block_size=len(text),
+                use_threads=False,
+            ),
+            csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
+            csv.ConvertOptions(
+                include_columns=read,
+                column_types=dict.fromkeys(read, pa.string()),
+                check_utf8=False,
+                null_values=[_LEFT_OFF],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+        return pa.record_batch(columns, [self._header.names[at] for at in self._header.read])
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    # As signed bytes, both white space and all that is not ASCII come before `!`.
+    has_space = np.frombuffer(arrow_values.content(column), np.int8).min(initial=127) < ord("!")
+    return pc.utf8_trim_whitespace(column) if has_space else column
+
+
+def _last_decodes(chunk: TableChunk) -> bool:
+    if chunk.info.stream is None:
+        return True
+    last = chunk.after(chunk.size - 1).as_json()
+    return not last.refused and not Decoder(STREAMS[chunk.info.stream]).many(last.values)[1]

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from beliefwax.connectors.files.formats import chunks, content, read_chunks
+from beliefwax.connectors.files.formats import content, parser, read_chunks
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import BeliefwaxError
+from tests.connectors.files.formats.reading import decoded
 from tests.fuzz import FORMATS, as_file, samples
 from tests.support import encode, episode
 
@@ -33,27 +33,6 @@ ROWS = (
 )
 CSV = HEADER + ROWS
 LINES = as_file(EVENTS, "jsonl").decode()
-
-
-@pytest.fixture
-def read(tmp_path):
-    """A file's events, and by line the reason for each record that is refused."""
-
-    def read(name, data, stream="episodes"):
-        (path := tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        events, reasons = [], {}
-        for chunk in read_chunks(path, stream):
-            values = [b"" if at in chunk.refused else v for at, v in enumerate(chunk.values)]
-            good, refused = Decoder(STREAMS[stream]).many(values)
-            events += good
-            reasons |= {chunk.lines[at]: why for at, why in (refused | chunk.refused).items()}
-        return events, reasons
-
-    return read
-
-
-def decoded(events, stream="episodes"):
-    return [Decoder(STREAMS[stream]).one(encode(event)) for event in events]
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -146,7 +125,7 @@ def test_a_bad_row_is_refused_by_its_line_and_its_neighbours_are_read(read, row,
         (encode(episode(channel="gossip")), "channel: `gossip` is not one of"),
         (b'{"a": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested deeper"),
         (b'{"a": "' + b"x" * 5_000_000 + b'"}', "1 MiB"),
-        (b'\xff\xfe{"a": 1}', "not valid UTF-8"),
+        (b'{"location_id": "d\xe9p\xf4t"}', "not valid UTF-8"),
         (b'{"a": nope}', "not valid JSON"),
     ],
     ids=lambda value: value[:20],
@@ -182,7 +161,7 @@ def test_an_unreadable_file_is_named_with_the_cause(read, name, data, cause):
 
 
 def test_a_compressed_record_with_no_end_is_given_up(read, monkeypatch, caplog):
-    monkeypatch.setattr(chunks, "_RUNAWAY_BYTES", 2**23)
+    monkeypatch.setattr(parser, "_RUNAWAY_BYTES", 2**23)
     events, reasons = read("x.jsonl.gz", gzip.compress(LINES.encode() + b"x" * 2**24))
     assert events == decoded(EVENTS)
     assert "1 MiB" in reasons[3]
@@ -192,9 +171,9 @@ def test_a_compressed_record_with_no_end_is_given_up(read, monkeypatch, caplog):
 def test_a_long_text_that_parquet_repeats_is_unpacked_a_few_rows_at_a_time(tmp_path):
     table = pa.Table.from_pylist([episode(location_id="x" * 500_000)] * 40)
     pq.write_table(table, path := tmp_path / "x.parquet")
-    sizes = [len(chunk.values) for chunk in read_chunks(path)]
+    sizes = [chunk.size for chunk in read_chunks(path)]
     assert sum(sizes) == 40
-    assert max(sizes) <= 5
+    assert max(sizes) <= 20
 
 
 def test_what_is_not_read_is_mentioned(read, caplog):

@@ -6,13 +6,18 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import inspect
 
-from beliefwax.schemas.decoding.normalise import BOOLEANS, bare, is_shallow, plain
+from beliefwax.schemas.decoding.normalise import (
+    BOOLEANS,
+    bare,
+    is_shallow,
+    plain,
+    read_texts,
+)
 
 Read = Callable[[str, str | None], Any]
 """Takes the text, and the decimal mark where that is known."""
@@ -20,7 +25,7 @@ Read = Callable[[str, str | None], Any]
 NO_VALUE = frozenset(
     ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "null", "NULL", "<NA>", "NaT", "\\N", "-"]
 )
-_NO_TEXT = ("NULL", "\\N")
+NO_TEXT = ("NULL", "\\N")
 
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.(?:[0-9]{1,2}|[0-9]{4,}))?|0\.[0-9]{3}")
 _TWO_WAYS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3} ?%?")
@@ -31,7 +36,6 @@ _NUMBERS = {
     )
     for mark, group in (".,", ",.")
 }
-_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _LONGEST_NUMBER = 64
 _LONGEST_LITERAL = 64 * 1024
 
@@ -47,16 +51,24 @@ def reader_of(kind: inspect.Type, path: tuple[str, ...]) -> Read:
         case inspect.LiteralType(values=(int(), *_)):
             return _number
         case inspect.StrType():
-            return lambda text, mark: None if text in _NO_TEXT else text
+            return lambda text, mark: None if text in NO_TEXT else text
         case inspect.BoolType():
             return lambda text, mark: None if text in NO_VALUE else BOOLEANS.get(text.lower(), text)
-        case inspect.CollectionType(item_type=item) if isinstance(bare(item), inspect.StrType):
-            return partial(_texts, path == ("tags",))
+        case inspect.CollectionType(max_length=most) if is_text_list(kind):
+            return lambda text, mark: (
+                None if text in NO_TEXT else read_texts(text, most, are_tags=path == ("tags",))
+            )
         case inspect.CollectionType() | inspect.StructType() | inspect.DictType():
             return _nested
         case inspect.AnyType():
             return _anything
     return lambda text, mark: None if text in NO_VALUE else text
+
+
+def is_text_list(kind: inspect.Type) -> bool:
+    return isinstance(kind, inspect.CollectionType) and isinstance(
+        bare(kind.item_type), inspect.StrType
+    )
 
 
 def decimal_mark(text: str) -> str | None:
@@ -81,20 +93,6 @@ def _number(text: str, mark: str | None) -> Any:
     whole = re.sub(r"[^0-9-]", "", parts[1])
     number = Decimal(f"{whole}.{parts[2] or 0}{parts[3] or ''}") / (100 if parts[4] else 1)
     return int(number) if number == int(number) and abs(number) < 2**63 else plain(float(number))
-
-
-def _texts(are_tags: bool, text: str, mark: str | None) -> Any:
-    if text in _NO_TEXT:
-        return None
-    if text[0] + text[-1] in ("[]", "{}"):
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(text, type=list[str | int])
-        text = text[1:-1]  # as pandas, NumPy, DuckDB and PostgreSQL print a list
-        if not _QUOTED.sub("", text).strip(", \n"):
-            return [single or double for single, double in _QUOTED.findall(text)]
-    # Free text has commas of its own, so there only the strongest separator counts.
-    separator = "[|;,]" if are_tags else next((f"[{s}]" for s in "|;" if s in text), ",")
-    return list(filter(None, map(str.strip, re.split(separator, text))))
 
 
 def _nested(text: str, mark: str | None) -> Any:

@@ -1,0 +1,109 @@
+"""Ids that are probably one, but count as two: `12` and `12.0`, or `Scout` and `scout `."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from beliefwax.schemas.wording import printable
+
+_KINDS = {
+    "agent": ("owner_agent_id", "agent", "peer"),
+    "place": ("location_id", "target_id"),
+    "session": ("session",),
+    "node": ("node",),
+    "engineer": ("engineer", "owner", "answered_by"),
+    "repo": ("repo",),
+    "room": ("room",),
+    "actor": ("actor",),
+    "item": ("item",),
+    "container": ("container", "from", "to"),
+    "capability": ("capability",),
+    "module": ("module",),
+    "domain": ("domain",),
+}
+"""The fields that name each kind of thing."""
+_KIND_OF = {field: kind for kind, fields in _KINDS.items() for field in fields}
+_EVENT_IDS = ("episode_id", "id", "commit")
+ID_FIELDS = frozenset([*_KIND_OF, *_EVENT_IDS])
+
+_MOST_IDS = 50_000  # of each kind
+_LONGEST_ID = 200
+_MOST_WARNINGS = 20
+_SPACE = re.compile(r"[\s\u200b\u2060\ufeff]+")
+_FLOAT = re.compile(r"(\0-?[0-9]+)\.0+(?=\0)")
+
+
+class Lookalikes:
+    """Remembers the first spelling of each id, up to a limit. Later ids are still compared."""
+
+    def __init__(self) -> None:
+        self._first: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._told: set[tuple[str, str]] = set()
+
+    def check(self, events: pa.RecordBatch) -> list[str]:
+        """Warnings about this batch. None is given twice."""
+        warnings = []
+        for field in events.schema.names if len(self._told) < _MOST_WARNINGS else ():
+            for kind, one, other in self._pairs(field, events[field]):
+                if (told := (kind, _folded([one])[0])) in self._told:
+                    continue
+                self._told.add(told)
+                warnings.append(_warning(kind, one, other))
+                if len(self._told) == _MOST_WARNINGS:
+                    return [*warnings, "More ids may differ only in their spelling."]
+        return warnings
+
+    def _pairs(self, field: str, column: pa.Array) -> Iterator[tuple[str, str, str]]:
+        if field not in _KIND_OF or column.null_count == len(column):
+            return
+        kind, distinct = _KIND_OF[field], column.unique()
+        ids = distinct.filter(pc.less_equal(pc.binary_length(distinct), _LONGEST_ID)).to_pylist()
+        first = self._first[kind]
+        look_up = first.setdefault if len(first) < _MOST_IDS else first.get
+        earlier = list(map(look_up, _folded(ids), ids))
+        if earlier != ids:
+            yield from ((kind, a, b) for a, b in zip(earlier, ids, strict=True) if a != b)
+        # The twin of a damaged id may have come in another run, or to another worker.
+        joined = "\0".join(["", *ids, ""])
+        if (clean := _cleaned(joined)) != joined:
+            pairs = zip(clean.split("\0"), joined.split("\0"), strict=True)
+            yield next((kind, tidy, given) for tidy, given in pairs if tidy != given)
+
+
+def _folded(ids: list[str]) -> list[str]:
+    """All in one text, since a step in Python for each id would cost more than its decoding."""
+    joined = "\0".join(["", *ids, ""])
+    if joined.count("\0") > len(ids) + 1:
+        return _folded([text.replace("\0", "\1") for text in ids])
+    joined = unicodedata.normalize("NFKC", joined).casefold()
+    return _whole_numbers(_SPACE.sub("", joined)).split("\0")[1:-1]
+
+
+def _cleaned(joined: str) -> str:
+    if " \0" in joined or "\0 " in joined:
+        joined = "\0".join(text.strip() for text in joined.split("\0"))
+    return _whole_numbers(unicodedata.normalize("NFC", joined))
+
+
+def _whole_numbers(joined: str) -> str:
+    return _FLOAT.sub(r"\1", joined) if ".0" in joined else joined
+
+
+def _warning(kind: str, one: str, other: str) -> str:
+    if _whole_numbers(f"\0{one}\0") == _whole_numbers(f"\0{other}\0"):
+        how = "in `.0`, which pandas adds where a column of integers has gaps"
+    elif one.casefold() == other.casefold():
+        how = "in letter case"
+    elif _SPACE.sub("", one) == _SPACE.sub("", other):
+        how = "in spaces"
+    elif unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other):
+        how = f"in Unicode form ({one!a}, {other!a})"
+    else:
+        how = "in case, spaces or Unicode form"
+    return printable(
+        f"The {kind} `{other}` does not count as `{one}`, though they differ only {how}."
+    )
