@@ -6,6 +6,7 @@ must never be written again. If a change breaks this test, the change needs a mi
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,15 @@ def store(tmp_path):
     return shutil.copytree(HERE / "store", tmp_path / "store")
 
 
+@pytest.fixture
+def run_reference(tmp_path):
+    """Runs a new store under the defaults that have changed, as the old one has pinned them."""
+    pinned = json.loads((HERE / "store" / "store.json").read_text())["rules"]
+    rules = tmp_path / "rules.toml"
+    rules.write_text(f"queen.yes_words = {json.dumps(pinned['queen']['yes_words'])}")
+    return partial(beliefwax, "run", "--store", tmp_path / "reference", "--rules", rules)
+
+
 def assert_same_results(store, reference):
     for name in RESULTS:
         expected = Store(reference).query(name)
@@ -41,8 +51,8 @@ def assert_same_results(store, reference):
         assert_frame_equal(Store(store).query(name), expected)
 
 
-def test_it_opens_whole(store, tmp_path):
-    beliefwax("run", HERE / "before", "--store", tmp_path / "reference")
+def test_it_opens_whole(store, tmp_path, run_reference):
+    run_reference(HERE / "before")
     assert_same_results(store, tmp_path / "reference")
     assert Store(store).dead_letters()["record"].to_list() == [b"{broken"]
     committed = read_committed(store / "state")
@@ -52,10 +62,10 @@ def test_it_opens_whole(store, tmp_path):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
-def test_it_continues(store, tmp_path, processes):
+def test_it_continues(store, tmp_path, run_reference, processes):
     """`before/` comes again, and only the saved windows and sessions can tell that it is old."""
     inputs = (HERE / "before", HERE / "after")
     beliefwax("run", *inputs, "--store", store, "--processes", processes)
-    beliefwax("run", *inputs, "--store", tmp_path / "reference")
+    run_reference(*inputs)
     assert_same_results(store, tmp_path / "reference")
     assert json.loads((store / "store.json").read_text())["runs"] == 2
