@@ -11,6 +11,7 @@ import msgspec
 from beliefwax.producer.importers.calls import Call, Outcome, Session
 from beliefwax.producer.importers.claude_lines import Block, Input, Line, text_of
 from beliefwax.producer.importers.claude_questions import ASKING_TOOLS, Dialogue
+from beliefwax.producer.importers.halves import Ending, lone_call, lone_result
 from beliefwax.producer.importers.reader import Context, LogReader, aware, type_of
 from beliefwax.producer.importers.workspace import NOWHERE, workspace_at
 from beliefwax.schemas.events import Event
@@ -41,7 +42,7 @@ class ClaudeCode(LogReader):
         super().__init__(context)
         self._dialogues: dict[str, Dialogue] = {}
         self._calls: dict[str, tuple[Call, Input]] = {}
-        self._early: dict[str, tuple[Block, Line, datetime]] = {}
+        self._early: dict[str, tuple[Block, Line]] = {}
         """Results that were written before their calls."""
         self._workspace = NOWHERE
         self._stopped_call: str | None = None
@@ -55,12 +56,16 @@ class ClaudeCode(LogReader):
         return "sessionId" in line and "type" in line
 
     def read(self, line: bytes) -> Iterator[Event]:
-        kind = type_of(line)
+        try:
+            entry = _decode(line)
+            kind = entry.type
+        except msgspec.ValidationError:  # other types of line have other shapes
+            if (kind := type_of(line)) in _READ:
+                raise
         if kind not in _READ:
             if not _PASSED_OVER.fullmatch(kind):
                 self.context.unknown_lines[kind] += 1
             return
-        entry = _decode(line)
         dialogue, time = self._dialogue(entry), aware(entry.timestamp)
         content = entry.message.content
         blocks = [] if isinstance(content, str) else content
@@ -78,13 +83,17 @@ class ClaudeCode(LogReader):
                         yield from self._end(dialogue, *early)
         elif results := [block for block in blocks if block.type == "tool_result"]:
             for block in results:
-                yield from self._end(dialogue, block, entry, time)
+                yield from self._end(dialogue, block, entry)
         elif not (entry.is_meta or entry.is_compact_summary or entry.is_sidechain):
             yield from self._hear(dialogue, entry, time)
 
     def unfinished(self) -> Iterator[Event]:
         for dialogue in self._dialogues.values():
             yield from dialogue.unfinished()
+        for call, _ in self._calls.values():
+            yield from lone_call(self.context.notes, call)
+        for block, entry in self._early.values():
+            yield from self._lone_result(block, entry)
 
     def _dialogue(self, entry: Line) -> Dialogue:
         # The agent's `cd` moves cwd, so the first folder stands for as long as it holds the rest.
@@ -108,34 +117,24 @@ class ClaudeCode(LogReader):
         self._calls[call.id] = call, given
         dialogue.agent_called(call, given)
 
-    def _end(
-        self, dialogue: Dialogue, block: Block, entry: Line, time: datetime
-    ) -> Iterator[Event]:
+    def _end(self, dialogue: Dialogue, block: Block, entry: Line) -> Iterator[Event]:
         if block.tool_use_id not in self._calls:
-            self._early[block.tool_use_id] = block, entry, time
-            if len(self._early) > _MAX_EARLY:  # the rest have no call in this file
-                del self._early[next(iter(self._early))]
+            self._early[block.tool_use_id] = block, entry
+            if len(self._early) > _MAX_EARLY:  # the oldest has no call in this file
+                yield from self._lone_result(*self._early.pop(next(iter(self._early))))
             return
         call, given = self._calls.pop(block.tool_use_id)
-        is_read = block.is_error or call.command_line or call.tool in ASKING_TOOLS
-        output = block.output() if is_read else ""
-        outcome: Outcome = "ok"
-        exit_code = None
-        if block.is_error:
-            output = _WRAPPER.sub("", output)
-            known = (name for name, start in _NOT_FAILURES.items() if start.match(output))
-            outcome = next(known, "failed")
-            if found := _EXIT_CODE.match(output):
-                exit_code, output = int(found[1]), output[found.end() :] or output
-        if outcome in ("rejected", "interrupted"):
+        is_question = call.tool in ASKING_TOOLS
+        ending = _ending(block, entry, with_output=is_question or bool(call.command_line))
+        if ending.outcome in ("rejected", "interrupted"):
             self._stopped_call = call.id
-        self._note(call, given, outcome, output)
-        seconds = (time - call.time).total_seconds()
-        was_waiting = call.tool in ASKING_TOOLS or outcome == "rejected"
-        yield call.episode(
-            outcome, None if was_waiting else seconds, error=output, exit_code=exit_code
-        )
-        yield from dialogue.call_ended(call, outcome, output, entry, time)
+        self._note(call, given, ending)
+        yield ending.of(call, is_question=is_question)
+        yield from dialogue.call_ended(call, ending, entry)
+
+    def _lone_result(self, block: Block, entry: Line) -> Iterator[Event]:
+        ending = _ending(block, entry, with_output=False)
+        return lone_result(self.context.notes, block.tool_use_id, ending)
 
     def _hear(self, dialogue: Dialogue, entry: Line, time: datetime) -> Iterator[Event]:
         text = text_of(entry.message.content)
@@ -147,10 +146,10 @@ class ClaudeCode(LogReader):
         self._stopped_call = None
         yield dialogue.session.interruption(about, time)
 
-    def _note(self, call: Call, given: Input, outcome: Outcome, output: str) -> None:
+    def _note(self, call: Call, given: Input, ending: Ending) -> None:
         notes = self.context.notes
-        notes.note_commits(call, output)
-        if outcome == "ok" and call.files:
+        notes.note_commits(call, ending.output)
+        if ending.outcome == "ok" and call.files:
             for change in (given, *given.edits):
                 if added := change.new_string or given.content:
                     notes.note_edit(call, call.files[0], added, change.old_string)
@@ -159,3 +158,14 @@ class ClaudeCode(LogReader):
 def _path(tool: str, given: Input) -> str | None:
     searched = given.path if tool in ("Grep", "Glob", "LS") else None
     return given.file_path or given.notebook_path or searched
+
+
+def _ending(block: Block, entry: Line, *, with_output: bool) -> Ending:
+    time = aware(entry.timestamp)
+    if not block.is_error:
+        return Ending(time, "ok", None, block.output() if with_output else "")
+    output = _WRAPPER.sub("", block.output())
+    if found := _EXIT_CODE.match(output):
+        return Ending(time, "failed", int(found[1]), output[found.end() :] or output)
+    known = (outcome for outcome, start in _NOT_FAILURES.items() if start.match(output))
+    return Ending(time, next(known, "failed"), None, output)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from beliefwax.producer.importers.calls import Call, Outcome, Session, closing_question
+from beliefwax.producer.importers.calls import Call, Session, closing_question
 from beliefwax.producer.importers.claude_lines import Input, Line, Question
+from beliefwax.producer.importers.halves import Ending
 from beliefwax.producer.importers.reader import Context
 from beliefwax.schemas.queen import Answer, Verdict
 
@@ -21,6 +22,7 @@ _SLASH_COMMAND = ("<command-name>", "<command-message>")
 _RETURNED_PLAN = re.compile(
     r"Implement the following plan:(.*?)(?:If you need specific details from before|$)", re.DOTALL
 )
+_CLOCK_SKEW = timedelta(seconds=2)  # the prompt is often dated just before the rejection
 _RETURNS_WITHIN = timedelta(hours=1)
 _MOST_TELLING: tuple[Verdict, ...] = ("redirected", "asked_back", "accepted", "informed", "unclear")
 
@@ -63,9 +65,8 @@ class Dialogue:
                 choice = _asking(choice, given.questions[0])
             self._open[call.id] = choice, given.questions
 
-    def call_ended(
-        self, call: Call, outcome: Outcome, output: str, entry: Line, time: datetime
-    ) -> Iterator[Answer]:
+    def call_ended(self, call: Call, ending: Ending, entry: Line) -> Iterator[Answer]:
+        time, outcome, _, output = ending
         question, parts = self._open.pop(call.id, (None, []))
         if outcome == "rejected":
             question = question or call.permission(one_sided=True)  # approvals are never logged
@@ -134,10 +135,10 @@ class Dialogue:
             return None
         notes, plan = self._context.notes, _plan_key(question.question or "")
         accepted = replace(question, verdict="accepted", answered_time=time)
-        until = min(until, time + _RETURNS_WITHIN)
-        notes.put(f"rejected {plan}", question.id, (notes.privacy.clean(accepted), time, until))
+        since, until = time - _CLOCK_SKEW, min(until, time + _RETURNS_WITHIN)
+        notes.put(f"rejected {plan}", question.id, (notes.privacy.clean(accepted), since, until))
         returns = notes.get(f"returned {plan}", datetime)
-        return accepted if any(time <= returned <= until for returned in returns) else None
+        return accepted if any(since <= returned <= until for returned in returns) else None
 
     def _plan_returned(self, text: str, time: datetime | None) -> Iterator[Answer]:
         if time is not None:

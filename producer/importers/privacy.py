@@ -1,10 +1,11 @@
 """What of an event may be stored or sent. Every imported event passes through here."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from xxhash import xxh3_128_hexdigest
 
 from beliefwax.producer.importers.secrets import holds_key, scrub, without_homes
@@ -21,8 +22,9 @@ _KEPT = {"command_line": (2000, 0), "answer": (2000, 0), "error": (300, 300), "p
 """Characters from the start, and from the end."""
 _USUALLY_KEPT = (600, 0)
 _MARGIN = 4000  # scrubbed beyond a cut, so that no secret is cut before it is recognised
-_MAX_ITEMS = 50
+_MAX_ITEMS = 1000
 _MAX_ID = 200
+_USUAL_ID = re.compile(r"(toolu|call)_[a-zA-Z0-9]{1,40}|[0-9a-f-]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,11 @@ class Privacy:
         """The event with no secrets or home folders, and with its texts cut to length."""
         changes = {} if self.keep_text else self._without_words(event)
         is_prose = isinstance(event, Answer) and event.kind == "prose"
-        for name in event.__struct_fields__:
-            if value := changes.get(name, getattr(event, name)):
-                changes[name] = _clean("prose" if is_prose and name == "question" else name, value)
+        for name, value in (asdict(event) | changes).items():
+            if value:
+                changes[name] = clean_field(
+                    "prose" if is_prose and name == "question" else name, value
+                )
         return replace(event, **changes)
 
     @staticmethod
@@ -52,7 +56,7 @@ class Privacy:
         return {"correction": None} if isinstance(event, Veto) else {}
 
 
-def _clean(name: str, value: Any) -> Any:
+def clean_field(name: str, value: Any) -> Any:
     if name in _OURS:
         return value
     if isinstance(value, str):
@@ -60,14 +64,16 @@ def _clean(name: str, value: Any) -> Any:
             _clean_id(value) if name in _IDS else _excerpt(value, *_KEPT.get(name, _USUALLY_KEPT))
         )
     if isinstance(value, dict):  # its keys are ours
-        return {key: _clean(key, item) for key, item in value.items()}
+        return {key: clean_field(key, item) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return tuple(_clean(name, item) for item in value[:_MAX_ITEMS])
+        return tuple(clean_field(name, item) for item in value[:_MAX_ITEMS])
     return value
 
 
 @lru_cache(maxsize=256)
 def _clean_id(text: str) -> str:
+    if _USUAL_ID.fullmatch(text):
+        return text
     is_plain = 0 < len(text) <= _MAX_ID and not holds_key(text) and without_homes(text) == text
     return text if is_plain else xxh3_128_hexdigest(text.encode())
 

@@ -40,6 +40,7 @@ _BY_CONTEXT = [
     ]
 ]
 _ANY_CLUE = re.compile("|".join(clue.pattern for clue, _ in _BY_CONTEXT))
+_NAMED_VALUE = re.compile(r"""(?:key|pass|password|pwd?|token)[\]"' :=>]{1,9}[\w/+=-]{24}""")
 _WORD = re.compile(r"[^\s\"'`,;()<>]{16,}")
 _PREFIXED = re.compile(
     r"(?<![a-zA-Z0-9])(?:sk-(?:ant|proj|svcacct|or)-|[sr]k_(?:live|test)_|github_pat_|gh[pousr]_|AIza"
@@ -63,7 +64,8 @@ def scrub(text: str) -> str:
         for clue, pattern in _BY_CONTEXT:
             if clue.search(lower):
                 text = pattern.sub(_keep_first_group, text)
-        text = _formats().sub(REDACTED, text)  # some need a key's name beside it
+        if _NAMED_VALUE.search(lower):  # for the formats that need a key's name beside it
+            text = _formats().sub(REDACTED, text)
     return _WORD.sub(lambda word: _scrub_word(word[0]), without_homes(text))
 
 
@@ -73,7 +75,9 @@ def holds_key(word: str) -> bool:
 
 
 def without_homes(text: str) -> str:
-    return _HOME.sub("~", _own_home(os.environ.get("HOME", "")).sub("~", text))
+    for spelling, pattern in _own_home(os.environ.get("HOME", "").rstrip("/")):
+        text = pattern.sub("~", text) if spelling in text else text
+    return _HOME.sub("~", text) if "Users" in text or "home" in text or "/root" in text else text
 
 
 def _keep_first_group(found: re.Match[str]) -> str:
@@ -116,7 +120,7 @@ def _formats() -> re.Pattern[str]:
 
 
 @cache
-def _own_home(home: str) -> re.Pattern[str]:
-    home = home.rstrip("/")
-    spellings = f"{re.escape(home)}|{re.sub(r'[^a-zA-Z0-9]', '-', home)}" if home else "(?!)"
-    return re.compile(rf"(?<![\w.-])(?:{spellings})(?!\w)")
+def _own_home(home: str) -> list[tuple[str, re.Pattern[str]]]:
+    """It may lie anywhere."""
+    spellings = (home, re.sub(r"[^a-zA-Z0-9]", "-", home)) if home else ()
+    return [(each, re.compile(rf"(?<![\w.-]){re.escape(each)}(?!\w)")) for each in spellings]
