@@ -21,13 +21,13 @@ from beliefwax.connectors.store.sink import Destination, LedgerWriter, WriterSta
 from beliefwax.flows import names
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
+from beliefwax.flows.shard_logic import ShardLogic
 from beliefwax.flows.source import Item, Schedule, SourcePartition
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.runtime.decode import decode_step
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import Routed, route_step
-from beliefwax.operators.runtime.shard import Shard
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.messages import Counters, Rows, Signal
 
@@ -64,7 +64,7 @@ class Worker:
             except Exception as error:
                 self.failure = self.failure or error
                 raise
-            if isinstance(result, SourcePartition | Shard | LedgerWriter):
+            if isinstance(result, SourcePartition | ShardLogic | LedgerWriter):
                 for name in filter(partial(hasattr, result), _CALLBACKS):
                     setattr(result, name, self.reporting(getattr(result, name)))
             return result
@@ -77,7 +77,8 @@ def build_dataflow(worker: Worker) -> Dataflow:
 
     Every run builds every step, whatever it reads, so that all state is touched.
     """
-    rules, shards = worker.manifest.pinned_rules(), worker.manifest.shards
+    folder, manifest = worker.settings.folder, worker.manifest
+    rules = manifest.pinned_rules()
     models = build_models(rules)
     flow = Dataflow(names.FLOW)
 
@@ -86,17 +87,15 @@ def build_dataflow(worker: Worker) -> Dataflow:
 
     records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
     events = step("decode", records, decode_step)
-    routed = step("route", events, partial(route_step, models, shards))
+    routed = step("route", events, partial(route_step, models, manifest.shards))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]
     for name, model in models.items():
         batches = step(f"to_{name}", routed, partial(_bound_for, name))
-        shard = worker.reporting(partial(Shard, model, shards, rules))
+        shard = worker.reporting(partial(ShardLogic, folder, manifest, rules, model))
         outputs.append(op.stateful_batch(name, batches, shard))
     rows = step("to_writers", op.merge("merge", *outputs), partial(_to_writers, worker))
-    destination = Destination(
-        worker.settings.folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed
-    )
+    destination = Destination(folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed)
     op.output(names.SINK_STEP, rows, _Sink(worker, destination))
     return flow
 

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from beliefwax.connectors.files.discovery import find_files
 from beliefwax.connectors.files.reader import unread_bytes
 from beliefwax.connectors.kafka.positions import survey
+from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.staging import count_rows, declare, publish
@@ -68,6 +69,7 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         committed, pinned = recovery.read_committed(settings.state), manifest.pinned_rules()
         rules = for_store(checked.rules, manifest) if checked.rules else pinned
         _check_ledgers(settings, pinned, committed)
+        check_files(folder, committed.pointers())
         _check_rules(settings, pinned, rules, committed)
         plan = _plan(settings, committed, run=manifest.runs + 1)
 
@@ -92,6 +94,7 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
     folder.save(manifest)
     recovery.create_state(settings.state, manifest.id)
     folder.staging.mkdir(exist_ok=True)
+    folder.checkpoints.mkdir(exist_ok=True)
     for ledger in ledgers(rules).values():
         declare(folder, ledger)
     sync(folder.tables)
@@ -110,6 +113,7 @@ def recover(folder: StoreFolder, committed: Committed) -> None:
     publish(folder, committed.staged())
     for leftover in folder.staging.glob("*"):
         leftover.unlink()
+    drop_unused(folder, committed.pointers())
 
 
 def _check_owner(settings: RunSettings, manifest: Manifest | None) -> None:

@@ -17,10 +17,12 @@ from bytewax.recovery import init_db_dir
 
 from beliefwax.connectors.files.reader import FilePositions
 from beliefwax.connectors.kafka.positions import Positions
+from beliefwax.connectors.store.changelog import Pointer
 from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.sink import WriterState
 from beliefwax.connectors.store.staging import Staged
 from beliefwax.flows import names
+from beliefwax.schemas.catalog import MODEL_EVENTS
 from beliefwax.schemas.errors import BeliefwaxError
 
 _DATABASE = "part-0.sqlite3"
@@ -41,10 +43,15 @@ _SNAPSHOTS = """
 
 @dataclass
 class Committed:
-    """The state of the sources and the sink at the last durable checkpoint."""
+    """The state of every step at the last durable checkpoint."""
 
     sources: dict[str, Any] = field(default_factory=dict)
     writers: dict[str, WriterState] = field(default_factory=dict)
+    shards: dict[tuple[str, int], Any] = field(default_factory=dict)
+    """Snapshots, by model and shard."""
+
+    def pointers(self) -> list[Pointer]:
+        return [snapshot for snapshot in self.shards.values() if snapshot["version"] > 1]
 
     def files(self, stream: str) -> FilePositions:
         return self.sources.get(f"files-{stream}") or {}
@@ -74,7 +81,12 @@ def read_committed(state: Path) -> Committed:
                 rows = database.execute(_SNAPSHOTS, (f"{names.FLOW}.{step}", epoch))
                 return {key: pickle.loads(change) for key, change, _ in rows}
 
-            return Committed(snapshots(names.SOURCE_STEP), snapshots(names.SINK_STEP))
+            shards = {
+                (model, int(shard)): snapshot
+                for model in MODEL_EVENTS
+                for shard, snapshot in snapshots(model).items()
+            }
+            return Committed(snapshots(names.SOURCE_STEP), snapshots(names.SINK_STEP), shards)
     except sqlite3.DatabaseError as error:
         raise BeliefwaxError(
             f"{state}: the recovery state cannot be read ({error}); if the disk is full, free "

@@ -28,7 +28,7 @@ class PlaceBeliefs:
         self._model = Places(self._rules.places)
         window = min(self._rules.duplicates.window * SHARDS, 100_000_000)
         one_shard = {"events": {"keep": False}, "duplicates": {"window": window}}
-        self._shard = Shard(self._model, 1, rules_from(one_shard, base=self._rules), None)
+        self._shard = Shard(self._model, 1, rules_from(one_shard, base=self._rules))
         self._scores: dict[tuple[str, str], list[float]] = {}
 
     def apply(self, episodes: Iterable[Episode | Mapping[str, Any]]) -> None:
@@ -43,7 +43,7 @@ class PlaceBeliefs:
                 batch, letters = prepare(self._model, item, Counters())
                 if letters is not None:
                     raise _refusal(letters)
-                for output in to_arrow(self._shard.on_batch([(0, batch)])[0]):
+                for output in to_arrow(self._shard.take([(0, batch)])):
                     if isinstance(output, Rows):
                         self._remember(output)
             elif isinstance(item, Rows):

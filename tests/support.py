@@ -74,6 +74,7 @@ class Operator:
         self._models = build_models(self.rules)
         self._count = shards
         self._shards = {}
+        self._saved = {}
         self._read = 0
 
     def feed(self, stream, events):
@@ -92,8 +93,8 @@ class Operator:
                 continue
             key = (model, item[0])
             if key not in self._shards:
-                self._shards[key] = self._build(model, None)
-            items += self._shards[key].on_batch([item])[0]
+                self._shards[key] = self._build(model, [])
+            items += self._shards[key].take([item])
         for item in to_arrow(items):
             if isinstance(item, Rows):
                 self.rows[item.ledger] += item.batch.to_pylist()
@@ -108,11 +109,20 @@ class Operator:
         return self
 
     def snapshots(self):
-        return {key: pickle.dumps(shard.snapshot()) for key, shard in self._shards.items()}
+        """Each shard's whole state, as bytes."""
+        self._saved = {key: [shard.save()] for key, shard in self._shards.items()}
+        return {
+            key: pickle.dumps({"state": state, "window": window})
+            for key, [(_, _, state, window)] in self._saved.items()
+        }
 
     def restart(self):
-        saved = self.snapshots().items()
-        self._shards = {key: self._build(key[0], pickle.loads(state)) for key, state in saved}
+        """From a whole copy the first time, and after that from it and the changes since."""
+        for key, shard in self._shards.items():
+            saved = self._saved.setdefault(key, [])
+            saved += filter(None, [shard.save_changes() if saved else shard.save()])
+            stored = msgspec.msgpack.decode(msgspec.msgpack.encode(saved))
+            self._shards[key] = self._build(key[0], stored)
         return self
 
     @property
@@ -122,5 +132,5 @@ class Operator:
             totals[outcome] += records
         return totals
 
-    def _build(self, model, snapshot):
-        return Shard(self._models[model], self._count, self.rules, snapshot)
+    def _build(self, model, saved):
+        return Shard(self._models[model], self._count, self.rules, saved)

@@ -71,6 +71,11 @@ class StoreFolder:
         return self.path / "cache"
 
     @property
+    def checkpoints(self) -> Path:
+        """The shards' saved state, into which the recovery state points."""
+        return self.path / "checkpoints"
+
+    @property
     def imported(self) -> Path:
         """What `import` has handed to the store, and the index that keeps it from repeating."""
         return self.path / "imported"
@@ -111,7 +116,14 @@ class StoreFolder:
 
     def clear(self) -> None:
         """Delete what runs have written. The manifest stays, so a crash here leaves a store."""
-        for folder in (self.imported, self.cache, self.results, self.tables, self.staging):
+        for folder in (
+            self.imported,
+            self.cache,
+            self.results,
+            self.tables,
+            self.staging,
+            self.checkpoints,
+        ):
             if folder.exists():
                 shutil.rmtree(folder)
 

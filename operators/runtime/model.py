@@ -1,7 +1,7 @@
 """The contract between a model and the operator that hosts it."""
 
 from collections import Counter
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -12,7 +12,21 @@ from beliefwax.operators.runtime.window import Repeats
 from beliefwax.schemas.arrays import Indices
 from beliefwax.schemas.ledgers import Ledger
 
-State = TypeVar("State", bound=Sized)
+
+class ShardState(Protocol):
+    """What it saves is plain values and bytes: a pickled class would break when renamed."""
+
+    def __len__(self) -> int:
+        """Its keys."""
+
+    def save(self) -> Any:
+        """A copy of it all."""
+
+    def save_changes(self) -> Any:
+        """A copy of what has changed since it was last saved or restored."""
+
+
+State = TypeVar("State", bound=ShardState)
 
 
 class Prepared(NamedTuple):
@@ -76,8 +90,5 @@ class Model(Protocol[State]):
     def apply(self, state: State, batch: Batch, repeats: Repeats) -> Applied:
         """Fold a shard's events into its state, in order, passing over `repeats.mask`."""
 
-    def restore(self, snapshot: Any | None) -> State:
-        """A shard's state; empty for None."""
-
-    def snapshot(self, state: State) -> Any:
-        """A copy of the state in plain values and bytes: a pickled class breaks when renamed."""
+    def restore(self, saved: Sequence[Any]) -> State:
+        """A shard's state, from what it gave at `save` and at each `save_changes` after that."""

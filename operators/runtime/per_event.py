@@ -1,6 +1,7 @@
 """Models written one event at a time, and the adapter that makes a batch model of each."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -114,11 +115,8 @@ class PerEvent(Generic[E, S]):
             result.rows = NewRows(Layout(model.ledger), np.array(origins), {}, made)
         return result
 
-    def restore(self, snapshot: Packed | None) -> KeyStates[S]:
-        return KeyStates(self._model.state_type, snapshot)
-
-    def snapshot(self, state: KeyStates[S]) -> Packed:
-        return state.snapshot()
+    def restore(self, saved: Sequence[Packed]) -> KeyStates[S]:
+        return KeyStates(self._model.state_type, saved)
 
 
 _canonical = msgspec.json.Encoder(order="deterministic").encode

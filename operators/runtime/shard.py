@@ -1,10 +1,9 @@
-"""The stateful step: one shard of one model."""
+"""One shard of one model."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Generic
 
 import numpy as np
-from bytewax.operators import StatefulBatchLogic
 
 from beliefwax.operators.runtime.batch import Batch
 from beliefwax.operators.runtime.dead_letters import refused_events
@@ -18,7 +17,8 @@ from beliefwax.schemas.rules import Rules
 
 SHARDS = 64
 
-Snapshot = dict[str, Any]
+Saved = tuple[int, int, Any, Any]
+"""The counts of rows and of events numbered so far, the model's state, and the window."""
 Addressed = tuple[int, Batch | None]
 """A shard's number and batch. With no batch, it only asks for a snapshot."""
 Output = ShardRows | Rows | Counters
@@ -35,51 +35,57 @@ _KEYS_WATCHED = 256
 _KEPT_EVENTS = {stream: Layout(events_ledger(event)) for stream, event in STREAMS.items()}
 
 
-class Shard(StatefulBatchLogic[Addressed, Output, Snapshot], Generic[State]):
-    """Hosts any model: keeps events, catches duplicates, counts outcomes and takes snapshots.
+class Shard(Generic[State]):
+    """Hosts any model: keeps events, catches duplicates, counts outcomes and saves its state.
 
     Bytewax's resume time grows with the square of its keys, so the shard is the key, and agents,
     rooms and sessions live inside it.
     """
 
     def __init__(
-        self, model: Model[State], shards: int, rules: Rules, snapshot: Snapshot | None
+        self, model: Model[State], shards: int, rules: Rules, saved: Iterable[Saved] = ()
     ) -> None:
-        saved = snapshot or {"version": 2, "state": None, "window": None, "rows": 0}
+        """`saved` is what `save` gave, and each `save_changes` after it."""
+        entries = list(saved)
         self._model = model
-        self._shard = 0  # Bytewax does not tell a logic its key, so each batch does
+        self.number = 0  # Bytewax does not tell a logic its key, so each batch does
         self._shards = shards
         self._keeps_events = rules.events.keep
-        self._state = model.restore(saved["state"])
-        self._window = Window(rules.duplicates.window, saved["window"])
-        if saved["version"] == 1:  # which took digests in another way
-            self._window.forget_digests()
-        self._numbered = {"rows": saved["rows"], "events": saved.get("events", 0)}
+        self.state = model.restore([state for _, _, state, _ in entries])
+        self._window = Window(rules.duplicates.window, [window for *_, window in entries])
+        rows, events = entries[-1][:2] if entries else (0, 0)
+        self._numbered = {"rows": rows, "events": events}
+        self._has_changed = False
         self._partition_of: dict[int, int | None] = {}
 
-    def on_batch(self, values: list[Addressed]) -> tuple[Iterable[Output], bool]:
+    def take(self, batches: list[Addressed]) -> list[Output]:
         counters = Counters()
-        self._shard = values[0][0]
-        rows = [rows for _, batch in values if batch for rows in self._take(batch, counters)]
-        counters.keys[self._model.name, self._shard] = len(self._state)
-        return [*rows, counters], StatefulBatchLogic.RETAIN
+        self.number = batches[0][0]
+        rows = [rows for _, batch in batches if batch for rows in self._take(batch, counters)]
+        counters.keys[self._model.name, self.number] = len(self.state)
+        return [*rows, counters]
 
-    def snapshot(self) -> Snapshot:
-        return {
-            "version": 2,
-            "state": self._model.snapshot(self._state),
-            "window": self._window.snapshot(),
-            **self._numbered,
-        }
+    def save(self) -> Saved:
+        return self._saved(self.state.save(), self._window.save())
+
+    def save_changes(self) -> Saved | None:
+        if not self._has_changed:
+            return None
+        return self._saved(self.state.save_changes(), self._window.save_changes())
+
+    def _saved(self, state: Any, window: Any) -> Saved:
+        self._has_changed = False
+        return self._numbered["rows"], self._numbered["events"], state, window
 
     def _take(self, batch: Batch, counters: Counters) -> Iterator[ShardRows | Rows]:
+        self._has_changed = True
         if self._keeps_events:  # only here is the order known in which they are applied
             every = NewRows(_KEPT_EVENTS[batch.stream], np.arange(len(batch)), {})
             yield self._number("events", batch, every)
         if batch["refused"].any() and not (batch := batch.part(~batch["refused"])):
             return
         if "identity" not in batch.arrays:
-            applied = self._model.apply(self._state, batch, Repeats(np.zeros(len(batch), np.bool_)))
+            applied = self._model.apply(self.state, batch, Repeats(np.zeros(len(batch), np.bool_)))
             yield from self._account(batch, applied, counters)
             return
         self._watch_partitions(batch, counters)
@@ -92,7 +98,7 @@ class Shard(StatefulBatchLogic[Addressed, Output, Snapshot], Generic[State]):
         identities, digests = batch["identity"], batch["digest"]
         order = identities.argsort()
         repeats, differs = self._window.repeats(identities, digests, order)
-        applied = self._model.apply(self._state, batch, repeats)
+        applied = self._model.apply(self.state, batch, repeats)
         applied.duplicates += int(np.count_nonzero(repeats.mask))
         is_new = ~repeats.mask
         if applied.refused:
@@ -123,7 +129,7 @@ class Shard(StatefulBatchLogic[Addressed, Output, Snapshot], Generic[State]):
         """Give the rows their `seq`, which no other shard's can equal."""
         first = self._numbered[kind]
         end = self._numbered[kind] = first + len(rows.origins)
-        sequence = np.arange(first * self._shards + self._shard, end * self._shards, self._shards)
+        sequence = np.arange(first * self._shards + self.number, end * self._shards, self._shards)
         numbered = rows._replace(
             origins=batch.rows[rows.origins], arrays=rows.arrays | {"seq": sequence}
         )

@@ -1,6 +1,8 @@
 """The duplicate window of one shard."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,9 @@ from beliefwax.operators.runtime.hashing import Hashes
 from beliefwax.schemas.arrays import Indices, run_starts
 
 Digests = NDArray[np.uint16]
-Snapshot = tuple[int, bytes, bytes, bytes, bytes]
+Saved = tuple[Any, ...]
+"""The count of records; identities and digests to add to the young generation; and, in a whole
+copy, which stands in place of all before it, those of the old one."""
 
 _STRIDE = 1024
 _UNKNOWN = 0  # a digest
@@ -62,11 +66,19 @@ class Window:
     is remembered depends on the log alone, never on how it was cut into batches.
     """
 
-    def __init__(self, size: int, snapshot: Snapshot | None = None) -> None:
+    def __init__(self, size: int, saved: Sequence[Saved]) -> None:
         self._size = size
-        self._records, *buffers = snapshot or (0, b"", b"", b"", b"")
-        self._young = _Generation.load(*buffers[:2])
-        self._old = _Generation.load(*buffers[2:])
+        self._records: int = saved[-1][0] if saved else 0
+        young: list[Sequence[bytes]] = []
+        self._old = _Generation.load()
+        for _, *buffers in saved:
+            if old := buffers[2:]:
+                young, self._old = [], _Generation.load(*old)
+            young.append(buffers[:2])
+        self._young = _Generation.load()
+        added = _Generation.load(*(b"".join(each[part] for each in young) for part in (0, 1)))
+        self._young.add(added.identities, added.digests)
+        self._unsaved: list[_Generation] | None = []  # None once the generations have turned over
 
     def room(self) -> int:
         """How many records may pass before the generations could have to turn over."""
@@ -98,19 +110,24 @@ class Window:
         """Add the new identities that were among `records` records."""
         self._young.add(identities, digests)
         self._records += records
+        if self._unsaved is not None:
+            self._unsaved.append(_Generation(identities, digests))
         if self._records % _STRIDE == 0 and len(self._young.identities) >= self._size:
-            self._young, self._old = _Generation.load(), self._young
+            self._young, self._old, self._unsaved = _Generation.load(), self._young, None
 
-    def forget_digests(self) -> None:
-        for generation in (self._young, self._old):
-            generation.digests = np.full_like(generation.digests, _UNKNOWN)
+    def save(self) -> Saved:
+        self._unsaved = []
+        return (self._records, *_buffers([self._young]), *_buffers([self._old]))
 
-    def snapshot(self) -> Snapshot:
-        young, old = self._young, self._old
-        return (
-            self._records,
-            young.identities.tobytes(),
-            young.digests.tobytes(),
-            old.identities.tobytes(),
-            old.digests.tobytes(),
-        )
+    def save_changes(self) -> Saved:
+        if self._unsaved is None:
+            return self.save()
+        added, self._unsaved = self._unsaved, []
+        return (self._records, *_buffers(added))
+
+
+def _buffers(generations: Sequence[_Generation]) -> tuple[bytes, bytes]:
+    return (
+        b"".join(each.identities.tobytes() for each in generations),
+        b"".join(each.digests.tobytes() for each in generations),
+    )

@@ -1,5 +1,6 @@
 """Place beliefs, on columns: per-event Python state would cost most of the time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -80,11 +81,8 @@ class Places:
         columns["seen_time"], columns["seen_tick"] = arrays["seen"].T
         return columns | dict(zip(self._rules.dimensions, arrays["scores"].T, strict=True))
 
-    def restore(self, snapshot: tuple[bytes, ...] | None) -> Beliefs:
-        return Beliefs(len(self._rules.dimensions), snapshot)
-
-    def snapshot(self, state: Beliefs) -> tuple[bytes, ...]:
-        return state.snapshot()
+    def restore(self, saved: Sequence[Sequence[bytes]]) -> Beliefs:
+        return Beliefs(len(self._rules.dimensions), saved)
 
 
 def _place(table: pa.RecordBatch, is_second: NDArray[np.bool_]) -> pa.Array:

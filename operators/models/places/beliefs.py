@@ -1,5 +1,6 @@
 """One shard's beliefs, and the fold of many updates into them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,18 +27,31 @@ class Chains(NamedTuple):
 class Beliefs:
     """Sorted key hashes beside their scores, counts and latest (time, tick)."""
 
-    def __init__(self, dimensions: int, snapshot: tuple[bytes, ...] | None = None) -> None:
-        keys, scores, counts, seen = snapshot or (b"", b"", b"", b"")
-        self.keys: Hashes = np.frombuffer(keys, "<u8")
-        self.scores: Floats = np.frombuffer(scores, "<f8").reshape(-1, dimensions).copy()
-        self.counts: Integers = np.frombuffer(counts, "<i8").copy()
-        self.seen: Integers = np.frombuffer(seen, "<i8").reshape(-1, 2).copy()
+    def __init__(self, dimensions: int, saved: Sequence[Sequence[bytes]]) -> None:
+        keys, scores, counts, seen = (b"".join(each[part] for each in saved) for part in range(4))
+        # Of the copies of one belief, the last stands.
+        newest_first = np.frombuffer(keys, "<u8")[::-1]
+        self.keys, first = np.unique(newest_first, return_index=True)
+        rows = len(newest_first) - 1 - first
+        self.scores: Floats = np.frombuffer(scores, "<f8").reshape(-1, dimensions)[rows]
+        self.counts: Integers = np.frombuffer(counts, "<i8")[rows]
+        self.seen: Integers = np.frombuffer(seen, "<i8").reshape(-1, 2)[rows]
+        self._changed = np.zeros(len(rows), np.bool_)
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def snapshot(self) -> tuple[bytes, ...]:
-        return tuple(array.tobytes() for array in (self.keys, self.scores, self.counts, self.seen))
+    def save(self) -> tuple[bytes, ...]:
+        return self._save(slice(None))
+
+    def save_changes(self) -> tuple[bytes, ...]:
+        return self._save(self._changed.nonzero()[0])
+
+    def _save(self, rows: slice | Indices) -> tuple[bytes, ...]:
+        self._changed[:] = False
+        return tuple(
+            each[rows].tobytes() for each in (self.keys, self.scores, self.counts, self.seen)
+        )
 
     def locate(self, keys: Hashes) -> tuple[Indices, Chains]:
         """The order that sorts updates into chains. Beliefs that are new are added, at zero."""
@@ -54,7 +68,9 @@ class Beliefs:
             self.scores = np.insert(self.scores, slots[new], 0.0, axis=0)
             self.counts = np.insert(self.counts, slots[new], 0)
             self.seen = np.insert(self.seen, slots[new], ABSENT, axis=0)
+            self._changed = np.insert(self._changed, slots[new], True)
             slots += new.cumsum() - new
+        self._changed[slots] = True
         lengths = np.concatenate((heads[1:], [len(keys)])) - heads
         return order, Chains(heads, lengths, slots, heads[new], slots[new])
 

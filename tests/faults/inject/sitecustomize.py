@@ -12,7 +12,7 @@ from itertools import count
 # The function to wrap, whether to die before it runs, and which calls count.
 STEPS = {
     "source-snapshot": ("flows.source:SourcePartition.snapshot", "after", None),
-    "shard-snapshot": ("operators.runtime.shard:Shard.snapshot", "after", None),
+    "shard-snapshot": ("flows.shard_logic:ShardLogic.snapshot", "after", None),
     "before-staging": ("connectors.store.staging:GrowingFile.stage", "before", lambda f: f._buffer),
     "mid-staging": ("connectors.store.staging:GrowingFile.stage", "after", lambda f: f._buffer),
     "staged": ("connectors.store.sink:LedgerWriter.snapshot", "after", lambda w: w._counters),
