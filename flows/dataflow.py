@@ -24,7 +24,7 @@ from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.shard_logic import ShardLogic
 from beliefwax.flows.source import Item, Schedule, SourcePartition
 from beliefwax.operators.catalog import build_models
-from beliefwax.operators.runtime.decode import decode_step
+from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import Routed, route_step
@@ -86,7 +86,7 @@ def build_dataflow(worker: Worker) -> Dataflow:
         return op.flat_map_batch(name, up, worker.reporting(lambda items: list(function(items))))
 
     records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
-    events = step("decode", records, decode_step)
+    events = step("decode", records, DecodeStep())
     routed = step("route", events, partial(route_step, models, manifest.shards))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]

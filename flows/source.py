@@ -10,9 +10,10 @@ from typing import Any
 from bytewax.inputs import StatefulSourcePartition
 
 from beliefwax.connectors.reader import Reader
+from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.messages import Counters, Records, Signal
 
-Item = Records | Counters | Signal
+Item = Records | TableRows | Counters | Signal
 
 _WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
 _FULL_BATCH_BYTES = 48 * 1024 * 1024

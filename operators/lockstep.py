@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from beliefwax.operators.models.places import Places
-from beliefwax.operators.runtime.decode import decode_step
+from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import prepare
 from beliefwax.operators.runtime.shard import SHARDS, Shard
@@ -38,7 +38,7 @@ class PlaceBeliefs:
         """
         values = [json.dumps(msgspec.to_builtins(episode)).encode() for episode in episodes]
         records = Records(Episode.stream, "", values, np.arange(len(values)))
-        for item in list(decode_step([records])):  # dead letters come first
+        for item in list(DecodeStep()([records])):  # dead letters come first
             if isinstance(item, Events):
                 batch, letters = prepare(self._model, item, Counters())
                 if letters is not None:

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from beliefwax.operators.catalog import build_models
-from beliefwax.operators.runtime.decode import decode_step
+from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import route_step
 from beliefwax.operators.runtime.shard import Shard
@@ -87,7 +87,7 @@ class Operator:
     def feed_records(self, *polls):
         """What a reader's poll gives."""
         items = []
-        for model, _, item in route_step(self._models, self._count, list(decode_step(polls))):
+        for model, _, item in route_step(self._models, self._count, list(DecodeStep()(polls))):
             if model is None:
                 items.append(item)
                 continue

@@ -1,7 +1,5 @@
 """From what a source has read to a typed batch of events, whatever the rules."""
 
-from collections.abc import Iterator
-from itertools import count, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding.records import Decoder, blanked
-from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.event_columns import to_columns
+from beliefwax.schemas.decoding.judge import decode_json
+from beliefwax.schemas.decoding.tables import TableRows, decode_table
 from beliefwax.schemas.event_fields import DATED_BY_KAFKA
-from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_MISSING, Event
+from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_MISSING
 from beliefwax.schemas.messages import Records
-
-_DECODERS = {stream: Decoder(event) for stream, event in STREAMS.items()}
 
 
 class Decoded(NamedTuple):
@@ -26,8 +21,11 @@ class Decoded(NamedTuple):
     """By index among the records, the reason for each of the others."""
 
 
-def decode(records: Records) -> Decoded:
-    events, refused = _from_json(records)
+def decode(records: Records | TableRows) -> Decoded:
+    if isinstance(records, TableRows):
+        events, refused = decode_table(records)
+    else:
+        events, refused = decode_json(records.stream, records.values, records.refused)
     indices = np.delete(np.arange(len(records)), list(refused))
     events = _with_times(events, records, indices)
     if STREAMS[records.stream].needs_time and events["time"].null_count:
@@ -39,33 +37,9 @@ def decode(records: Records) -> Decoded:
     return Decoded(events, refused)
 
 
-def _from_json(records: Records) -> tuple[pa.RecordBatch, dict[int, str]]:
-    stream, refused = records.stream, dict[int, str]()
-    # A record that its source refused keeps its place, as bytes that never decode.
-    chunks = _DECODERS[stream].chunks(blanked(records.values, records.refused), refused)
-    if STREAMS[stream].check is not Event.check:
-        chunks = _checked(chunks, refused)
-    batches = []
-    for chunk in chunks:
-        batches.append(to_columns(stream, chunk))
-        chunk.clear()  # so that the next chunk takes the same memory
-    return pa.concat_batches(batches or [to_columns(stream, [])]), refused | records.refused
-
-
-def _checked(chunks: Iterator[list[Event]], refused: dict[int, str]) -> Iterator[list[Event]]:
-    indices = filterfalse(refused.__contains__, count())
-    for chunk in chunks:
-        passed = []
-        for event, index in zip(chunk, indices, strict=False):
-            try:
-                event.check()
-                passed.append(event)
-            except InvalidEvent as refusal:
-                refused[index] = str(refusal)
-        yield passed
-
-
-def _with_times(events: pa.RecordBatch, records: Records, indices: np.ndarray) -> pa.RecordBatch:
+def _with_times(
+    events: pa.RecordBatch, records: Records | TableRows, indices: np.ndarray
+) -> pa.RecordBatch:
     """An event with no time of its own takes its Kafka timestamp."""
     own = events["time"]
     if records.broker_times is None or not own.null_count:

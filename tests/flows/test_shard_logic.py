@@ -9,7 +9,7 @@ from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.flows.shard_logic import ShardLogic
 from beliefwax.operators.catalog import build_models
-from beliefwax.operators.runtime.decode import decode_step
+from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.routing import route_step
 from beliefwax.schemas.catalog import MODEL_OF
 from beliefwax.schemas.errors import BeliefwaxError
@@ -54,7 +54,7 @@ class OneShard:
     def feed(self, numbers):
         values = [encode(EVENTS[self.stream](n)) for n in numbers]
         polled = [Records(self.stream, "", values, np.arange(len(values)))]
-        routed = route_step(MODELS, 1, list(decode_step(polled)))
+        routed = route_step(MODELS, 1, list(DecodeStep()(polled)))
         self.logic.on_batch([item for model, _, item in routed if model])
 
     def checkpoint(self):
