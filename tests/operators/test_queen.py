@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beliefwax.operators.models import queen
+from beliefwax.operators.models.queen import Queen, misses
 from beliefwax.operators.models.queen.session import Session
 from beliefwax.schemas.queen import Merge
 from beliefwax.schemas.rules import load_rules
@@ -252,10 +252,11 @@ def test_misses_agree_with_a_plain_reading_of_the_merges(merges, chance):
         [question(-n, id=str(n), files=["a.py"]) for n in range(300)],
     ],
 )
-def test_a_record_judges_only_the_vetoes_that_it_can_change(monkeypatch, later):
-    calls, judged = [], queen._judged
-    monkeypatch.setattr(queen, "_judged", lambda *given: calls.append(1) or judged(*given))
-    Operator().feed_mixed([veto(n, id=str(n), files=["a.py"]) for n in range(100)] + later)
+@pytest.mark.parametrize("ids", [1, 100])
+def test_a_record_judges_only_the_vetoes_that_it_can_change(monkeypatch, later, ids):
+    calls, weigh = [], misses._weigh
+    monkeypatch.setattr(misses, "_weigh", lambda *given: calls.append(1) or weigh(*given))
+    Operator().feed_mixed([veto(n, id=str(n % ids), files=["a.py"]) for n in range(100)] + later)
     assert len(calls) == 200
 
 
@@ -265,5 +266,5 @@ def test_a_session_of_format_1_continues():
     saved = [None, time - 9, {}, {"v": [[[fact, None]], fact]}, {"c": [[time - 9, False]]}]
     session = msgspec.convert(saved, Session)
     reverted = Merge(session="s", commit="c", landed=False)
-    (row,) = queen.Queen(load_rules().queen).apply(session, reverted, time - 1)
+    (row,) = Queen(load_rules().queen).apply(session, reverted, time - 1)
     assert (row.line, row.sign, row.id) == ("missed", -1, "v")

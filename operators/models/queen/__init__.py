@@ -5,17 +5,16 @@ disagree the least one stands, by time and then by content, and a line that a la
 overturns is taken back with a copy whose sign is -1.
 """
 
-from collections.abc import Iterable
 from typing import cast
 
 from msgspec.structs import replace
 
 from beliefwax.operators.models.queen.facts import Fact, corrections, least, short
-from beliefwax.operators.models.queen.session import Objection, Question, Session
+from beliefwax.operators.models.queen.misses import judge
+from beliefwax.operators.models.queen.session import Question, Session
 from beliefwax.operators.runtime.per_event import Duplicate, EventModel, Ignored, Verdict
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.ledgers import Row
 from beliefwax.schemas.queen import (
     LINE_OF_VERDICT,
     QUEEN_LINES,
@@ -67,7 +66,7 @@ class Queen(EventModel[SessionEvent, Session]):
             rows = corrections(event, event.id, before.raised, after.raised)
             rows += corrections(event, event.id, before.closing(), after.closing())
         session.questions[event.id] = after
-        return rows + _judge(session, event, session.escalate(time, event.files))
+        return rows + judge(session, event, session.escalate(time, event.files))
 
     def _question(self, event: Answer, kind: str, time: Instant) -> Question:
         """What this one record says of its question."""
@@ -109,41 +108,10 @@ def _object(session: Session, event: Veto, time: Instant) -> Verdict:
         return Ignored("the regret is not strong")
     text = short(event.correction)
     fact = Fact(time, "missed", event.kind, event.owner, event.repo, text, files=event.files)
-    if not session.add_veto(event.id, fact, event.kind == "regret" or event.merged):
-        return Duplicate()
-    return _judge(session, event, [event.id])
+    entry = session.add_veto(event.id, fact, event.kind == "regret" or event.merged)
+    return Duplicate() if entry is None else judge(session, event, [entry])
 
 
 def _merge(session: Session, event: Merge, time: Instant) -> Verdict:
     affected = session.add_merge(event.commit, time, event.landed)
-    return Duplicate() if affected is None else _judge(session, event, affected)
-
-
-def _judge(session: Session, event: SessionEvent, veto_ids: Iterable[str]) -> list[Row]:
-    rows = []
-    for veto_id in dict.fromkeys(veto_ids):
-        before = session.objections[veto_id]
-        after = session.objections[veto_id] = _judged(session, before.versions)
-        rows += corrections(event, veto_id, before.miss, after.miss)
-        rows += corrections(event, veto_id, before.rework, after.rework)
-    return rows
-
-
-def _judged(session: Session, versions: list[tuple[Fact, bool | None]]) -> Objection:
-    missed = unknown = rework = None
-    for fact, says_merged in versions:
-        merged = session.has_merged(fact.time) if says_merged is None else says_merged
-        if merged and fact.files:
-            rework = least(rework, fact)
-        if session.has_escalated(fact.time):
-            continue
-        if merged:
-            missed = least(missed, fact)
-        elif merged is None:
-            unknown = least(unknown, fact)
-    if missed is None and unknown is not None:
-        missed = replace(unknown, line="merge_unknown")
-    if rework is not None:
-        was_asked = session.has_asked_about(rework.files, rework.time)
-        rework = replace(rework, line="rework_asked" if was_asked else "rework")
-    return Objection(versions, missed, rework)
+    return Duplicate() if affected is None else judge(session, event, affected)

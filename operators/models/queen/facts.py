@@ -39,17 +39,17 @@ def least(one: Fact, other: Fact | None) -> Fact: ...
 @overload
 def least(one: Fact | None, other: Fact | None) -> Fact | None: ...
 def least(one: Fact | None, other: Fact | None) -> Fact | None:
-    """The one that stands."""
+    """The one that stands: any decision before none, and then the earlier."""
     if one is None or other is None or one == other:
         return one or other
-    return min(one, other, key=_rank)
+    mine, theirs = (one.line == "unlogged", one.time), (other.line == "unlogged", other.time)
+    if mine != theirs:
+        return one if mine < theirs else other
+    return min(one, other, key=_rank_at_one_instant)
 
 
-def _rank(fact: Fact) -> tuple[int | bytes, ...]:
-    """Any decision outranks none, and an earlier one a later. The rest is for one instant."""
+def _rank_at_one_instant(fact: Fact) -> tuple[bool | bytes, ...]:
     return (
-        fact.line == "unlogged",
-        fact.time,
         fact.line == "dismissed",
         fact.line == "no" and fact.text is None,  # a log may show later what a bare refusal meant
         not fact.is_given,

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from beliefwax.operators.models.queen.facts import Fact, least
-from beliefwax.operators.models.queen.timelines import NEVER, Landings, Timeline
+from beliefwax.operators.models.queen.timelines import NEVER, Entry, Landings, Timeline
 from beliefwax.schemas.events import Instant
 
 
@@ -56,20 +56,19 @@ class _Index:
         self.undecided = Timeline()  # those that leave it to the merges
         self.by_file: dict[str, Timeline] = {}
         self.landings = Landings(session.commits.values())
-        versions = [
-            (veto_id, fact, merged)
+        for entry, version in sorted(
+            ((version[0].time, veto_id, position), version)
             for veto_id, objection in session.objections.items()
-            for fact, merged in objection.versions
-        ]
-        for version in sorted(versions, key=lambda version: version[1].time):
-            self.add_veto(*version)
+            for position, version in enumerate(objection.versions)
+        ):
+            self.add_veto(entry, *version)
 
-    def add_veto(self, veto_id: str, fact: Fact, merged: bool | None) -> None:
-        self.vetoes.add(fact.time, veto_id)
+    def add_veto(self, entry: Entry, fact: Fact, merged: bool | None) -> None:
+        self.vetoes.add(entry)
         if merged is None:
-            self.undecided.add(fact.time, veto_id)
+            self.undecided.add(entry)
         for file in fact.files:
-            self.by_file.setdefault(file, Timeline()).add(fact.time, veto_id)
+            self.by_file.setdefault(file, Timeline()).add(entry)
 
 
 class Session(Struct, array_like=True, omit_defaults=True, dict=True):
@@ -103,7 +102,7 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
         """Those that a question at this time would be the first to ask about."""
         return [file for file in files if time < self.first_asked.get(file, NEVER)]
 
-    def escalate(self, time: Instant, files: Iterable[str]) -> list[str]:
+    def escalate(self, time: Instant, files: Iterable[str]) -> list[Entry]:
         """Note a question, and give the vetoes that it may excuse."""
         affected = []
         if time < (first := self.first_escalation or NEVER):
@@ -116,17 +115,18 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
             self.first_asked[file] = time
         return affected
 
-    def add_veto(self, veto_id: str, fact: Fact, merged: bool | None) -> bool:
-        """False for a repeat."""
+    def add_veto(self, veto_id: str, fact: Fact, merged: bool | None) -> Entry | None:
+        """None for a repeat."""
         index = self._index  # before the change, lest it be built with the veto and get it twice
         versions = self.objections.setdefault(veto_id, Objection()).versions
         if (fact, merged) in versions:
-            return False
+            return None
+        entry = (fact.time, veto_id, len(versions))
         versions.append((fact, merged))
-        index.add_veto(veto_id, fact, merged)
-        return True
+        index.add_veto(entry, fact, merged)
+        return entry
 
-    def add_merge(self, commit: str, time: Instant, landed: bool) -> list[str] | None:
+    def add_merge(self, commit: str, time: Instant, landed: bool) -> list[Entry] | None:
         """Give the vetoes for which it changes whether the work had merged; None for a repeat."""
         history = self.commits.setdefault(commit, [])
         record = (time, not landed)

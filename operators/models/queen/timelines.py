@@ -10,19 +10,22 @@ NEVER = Instant(2**63 - 1)
 Record = tuple[Instant, bool]
 """A merge record: its time, and whether the commit left HEAD."""
 
+Entry = tuple[Instant, str, int]
+"""A version of a veto: its time, the veto's id, and its position among the versions."""
+
 
 class Timeline:
-    """Ids in order of time."""
+    """Vetoes in order of time."""
 
     def __init__(self) -> None:
-        self._entries: list[tuple[Instant, str]] = []
+        self._entries: list[Entry] = []
 
-    def add(self, time: Instant, name: str) -> None:
-        insort(self._entries, (time, name))
+    def add(self, entry: Entry) -> None:
+        insort(self._entries, entry)
 
-    def between(self, start: Instant, end: Instant) -> list[str]:
+    def between(self, start: Instant, end: Instant) -> list[Entry]:
         """From `start`, and before `end`."""
-        return [name for _, name in self._entries[self._at(start) : self._at(end)]]
+        return self._entries[self._at(start) : self._at(end)]
 
     def next_time(self, start: Instant) -> Instant:
         """The first time from `start` on."""
@@ -30,7 +33,7 @@ class Timeline:
         return self._entries[at][0] if at < len(self._entries) else NEVER
 
     def _at(self, time: Instant) -> int:
-        return bisect_left(self._entries, (time, ""))
+        return bisect_left(self._entries, (time,))
 
 
 class Landings:
@@ -60,7 +63,7 @@ class Landings:
             return NEVER
         return max(time, self._falls[rises - 1]) if rises else time
 
-    def add(self, history: list[Record], at: int, record: Record, vetoes: Timeline) -> list[str]:
+    def add(self, history: list[Record], at: int, record: Record, vetoes: Timeline) -> list[Entry]:
         """Count a record that belongs at `history[at]`, and give the vetoes that it bears on."""
         time, left = record
         affected = vetoes.between(time, self.first_record)
@@ -78,12 +81,13 @@ class Landings:
             _step(self._rises, self._falls, time, end)
         return affected
 
-    def _unlanded(self, vetoes: Timeline, start: Instant, end: Instant) -> list[str]:
+    def _unlanded(self, vetoes: Timeline, start: Instant, end: Instant) -> list[Entry]:
         found = []
         while (time := vetoes.next_time(start)) < end:
             start = self.landed_until(time)
             if start == time:
-                start = Instant(time + 1)
+                rises = bisect_right(self._rises, time)
+                start = min(end, self._rises[rises]) if rises < len(self._rises) else end
                 found += vetoes.between(time, start)
         return found
 
