@@ -1,102 +1,53 @@
 """Who knows what: labels and counts, derived from each character's last rows."""
 
+from collections.abc import Iterable, Iterator
+
 import polars as pl
 
-from beliefwax.analytics.ledgers import Aggregate, Ledgers, last_by
+from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result
-from beliefwax.schemas.scenes import TRANSITIONS
+from beliefwax.analytics.results.rooms import SCENES, Rooms, few_at_a_time, shown
+from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.scenes import TRANSITIONS, SceneRules
 
-_TOTALS = {name: f"total_{name.partition('_')[2]}" for name in TRANSITIONS}
-_TALLY = (*_TOTALS.values(), *TRANSITIONS, "seen_step", "left_step")
+MAX_ROWS = 2_000_000
+ROWS_PER_UPDATE = 20
+"""A store with many updates may have this many rows for each, even past `MAX_ROWS`."""
+
 _PLACE = ("room", "container")
-
-
-def _latest_scene(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Of the latest scene under each room's name, the rows that still matter.
-
-    Those are the first, the last about each character and container, and those that a belief
-    points back to.
-    """
-    rows = rows.select(pl.exclude("id", "time", "seen_time", "source", "partition", "offset"))
-    opens = pl.col("step") == 1
-    scene = rows.select("room", "step", "character", "slot", "seq").filter(
-        pl.col("seq") >= pl.col("seq").filter(opens).max().over("room").fill_null(0)
-    )
-    last = scene.group_by("room", "character", "slot").agg(pl.col("seq").max())
-    believed = (
-        _tallies(rows.join(last, on="seq", how="semi"))
-        .unpivot(["seen_step", "left_step"], index="room", value_name="step")
-        .join(scene, on=("room", "step"))
-    )
-    kept = pl.concat(part.select("seq") for part in (scene.filter(opens), last, believed))
-    return rows.join(kept, on="seq", how="semi")
-
-
-SCENES = Aggregate("scenes", "scene_updates", _latest_scene)
-
-
-def _tallies(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """One row per event and container."""
-    return (
-        rows.with_columns(pl.col("tallies").str.json_decode(pl.List(pl.List(pl.Int64))))
-        .with_columns(index=pl.int_ranges(pl.col("tallies").list.len()))
-        .explode("tallies", "index", empty_as_null=False, keep_nulls=False)
-        .select(
-            *("room", "character", "seq", pl.coalesce("slot", "index")),
-            *(
-                pl.col("tallies").list.get(at, null_on_oob=True).alias(name)
-                for at, name in enumerate(_TALLY)
-            ),
-        )
-    )
+_LABELS_AT_ONCE = 250_000
 
 
 def _scenes(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    return query.matching(query.reduced(ledgers, SCENES), "room")
+    return query.matching(query.reduced(ledgers, SCENES), "room").collect().lazy()
 
 
-def _minds(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    """One row per room, container and character: the truth, what it holds, and its counts."""
-    rows = _scenes(ledgers, query)
-    rooms = rows.group_by("room").agg(closed=(pl.col("type") == "close").any())
-    last = last_by(rows, "room", "character", "slot")
-    characters = last.drop_nulls("character").select(
-        "room", "character", "seat", inside=pl.col("type") == "enter", door_step="step"
-    )
-    containers = query.matching(last.drop_nulls("slot"), "container").select(
-        *_PLACE, "slot", "item", changed_step="step"
-    )
-    tallies = _tallies(last)
-    totals = last_by(tallies.select("room", "slot", *_TOTALS.values(), "seq"), "room", "slot")
-    contents = rows.drop_nulls("slot").select("room", "slot", seen_step="step", holds="item")
-    sure = pl.col("inside") & _shown(ledgers, "door_step", "changed_step")
-    return (
-        containers.join(totals, on=("room", "slot"))
-        .join(characters, on="room")
-        .join(rooms, on="room")
-        .join(tallies, on=("room", "slot", "character"), how="left", suffix="_then")
-        .join(contents, on=("room", "slot", "seen_step"), how="left")
-        .select(
-            *(*_PLACE, "character", "seat", "door_step", "left_step", "item", "closed"),
-            *map(_count, TRANSITIONS),
-            sure=sure,
-            believes=pl.col("seen_step").is_not_null(),
-            holds=pl.when(sure).then("item").otherwise("holds"),
-            seen_step=pl.when(sure).then("changed_step").otherwise("seen_step"),
-        )
-    )
+def _check_size(ledgers: Ledgers, name: str, rows: int) -> None:
+    if rows > MAX_ROWS:
+        updates = ledgers.scan(SCENES.ledger).select(pl.len()).collect().item()
+        if rows > (limit := max(MAX_ROWS, ROWS_PER_UPDATE * updates)):
+            person = "--subject" if name == "false-beliefs" else "--viewer"
+            raise BeliefwaxError(
+                f"{name}: over the limit of {limit:,} rows; "
+                f"`beliefwax query {name}` gives a part with --room, --container or {person}"
+            )
 
 
-def _shown(ledgers: Ledgers, entered: str, changed: str) -> pl.Expr:
-    """Whether a stay that began at one step showed the content that came at another."""
-    return (pl.col(entered) < pl.col(changed)) | (ledgers.rules.scenes.containers == "open")
+def _combinations(rows: pl.LazyFrame, query: Query, *people: str) -> int:
+    """How many rows a result has that pairs each container with these people."""
+    size = pl.lit(1, pl.Int64)
+    for name, column in (("container", "container"), *((each, "character") for each in people)):
+        values = pl.col(column).drop_nulls()
+        if name in query.where:
+            values = values.filter(values.is_in(list(query.where[name])))
+        size *= values.n_unique()
+    return int(rows.group_by("room").agg(size=size).select(pl.sum("size")).collect().item())
 
 
-def _onlookers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+def _onlookers(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Who was inside at each leaving, and since when."""
     return (
-        _scenes(ledgers, query)
-        .drop_nulls("entered")
+        rows.drop_nulls("entered")
         .select("room", pl.col("entered").str.json_decode(pl.List(pl.Int64)), left_step="step")
         .with_columns(viewer_seat=pl.int_ranges(pl.col("entered").list.len()))
         .explode("entered", "viewer_seat")
@@ -104,73 +55,105 @@ def _onlookers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
-def _count(transition: str) -> pl.Expr:
-    """What was settled at the door, plus what the character has been able to notice since."""
-    total = _TOTALS[transition]
-    since = pl.col(total) - pl.col(f"{total}_then").fill_null(0)
-    notices = pl.col("inside") | (transition == "knowledge_lost")
-    return pl.col(transition).fill_null(0) + pl.when(notices).then(since).otherwise(0)
-
-
-def epistemics(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    minds = _minds(ledgers, query)
-    viewers = minds.select(
-        *_PLACE,
-        viewer="character",
-        viewer_seat="seat",
-        viewer_sure="sure",
-        viewer_seen_step="seen_step",
-    )
-    subjects = minds.rename({"character": "subject"})
+def _label(rules: SceneRules) -> pl.Expr:
     sure, is_self = pl.col("sure"), pl.col("viewer") == pl.col("subject")
     # Two are sure together exactly when one change is shown to both.
-    saw_together = _shown(ledgers, "door_step", "viewer_seen_step")
-    saw_it_leave = pl.col("entered").is_not_null() & _shown(ledgers, "entered", "seen_step")
+    saw_together = shown(rules, "door_step", "viewer_seen_step")
+    saw_it_leave = pl.col("entered").is_not_null() & shown(rules, "entered", "seen_step")
     can_judge = ~sure & pl.col("viewer_sure") & saw_it_leave
-    state = (
+    return (
         pl.when(is_self & sure)
         .then(pl.lit("KNOWS_X"))
         .when(is_self & pl.col("believes"))
         .then(pl.lit("BELIEVES_X"))
         .when(sure & saw_together)
         .then(pl.lit("KNOWS_TRUTH"))
-        .when(can_judge & pl.col("holds").eq_missing(pl.col("item")))
+        .when(can_judge & pl.col("holds").eq_missing(pl.col("truth")))
         .then(pl.lit("BELIEVES_TRUTH"))
         .when(can_judge)
         .then(pl.lit("BELIEVES_FALSE"))
         .otherwise(pl.lit("UNKNOWN"))
     )
-    return (
-        query.matching(viewers, "viewer")
-        .join(query.matching(subjects, "subject"), on=_PLACE)
-        .join(_onlookers(ledgers, query), on=("room", "left_step", "viewer_seat"), how="left")
-        .select(
-            *_PLACE,
-            "viewer",
-            "subject",
-            state.alias("state"),
-            "holds",
-            truth="item",
-            closed="closed",
-        )
-        .sort(*_PLACE, "viewer", "subject")
+
+
+def _labels(rooms: Rooms, query: Query) -> Iterator[pl.DataFrame]:
+    rows, rules = rooms.rows, rooms.rules
+    held = query.matching(rooms.minds(), "container").collect().lazy()
+    subjects = query.matching(held.rename({"character": "subject"}), "subject")
+    viewers = held.select(
+        *_PLACE,
+        viewer="character",
+        viewer_seat="seat",
+        viewer_sure="sure",
+        viewer_seen_step="seen_step",
     )
+    ordered = query.matching(viewers, "viewer").sort(*_PLACE, "viewer").collect()
+    onlookers = _onlookers(rows).collect().lazy()
+    people = rows.select(pl.col("seat").max()).collect().item() or 0
+    step = _LABELS_AT_ONCE // (people + 1)
+    for start in range(0, ordered.height or 1, step):
+        yield (
+            ordered.slice(start, step)
+            .lazy()
+            .join(subjects, on=_PLACE)
+            .join(onlookers, on=("room", "left_step", "viewer_seat"), how="left")
+            .select(
+                *(*_PLACE, "viewer", "subject", _label(rules).alias("state"), "holds"),
+                *("truth", "closed"),
+            )
+            .sort(*_PLACE, "viewer", "subject")
+            .collect()
+        )
+
+
+def _stacked(parts: Iterable[pl.DataFrame]) -> pl.LazyFrame:
+    return pl.concat(parts, rechunk=False).lazy()
+
+
+def epistemics(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    rows, rules = _scenes(ledgers, query), ledgers.rules.scenes
+    _check_size(ledgers, "epistemics", _combinations(rows, query, "viewer", "subject"))
+    return _stacked(part for some in few_at_a_time(rows, rules) for part in _labels(some, query))
 
 
 def transitions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    viewers = _minds(ledgers, query).rename({"character": "viewer"})
-    key = (*_PLACE, "viewer")
-    return query.matching(viewers).select(*key, *TRANSITIONS, "closed").sort(key)
+    rows, key = _scenes(ledgers, query), (*_PLACE, "viewer")
+    _check_size(ledgers, "transitions", _combinations(rows, query, "viewer"))
+    return _stacked(
+        query.matching(some.counts().rename({"character": "viewer"}))
+        .select(*key, *TRANSITIONS, "closed")
+        .sort(key)
+        .collect()
+        for some in few_at_a_time(rows, ledgers.rules.scenes)
+    )
+
+
+def _wrong(ledgers: Ledgers, query: Query) -> Iterator[pl.DataFrame]:
+    for some in few_at_a_time(_scenes(ledgers, query), ledgers.rules.scenes):
+        subjects = some.beliefs().rename({"character": "subject"})
+        yield (
+            query.matching(subjects)
+            .filter(pl.col("holds").ne_missing(pl.col("truth")))
+            .select(*_PLACE, "subject", "holds", "truth", "closed")
+            .collect()
+        )
 
 
 def false_beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    subjects = _minds(ledgers, query).rename({"character": "subject"})
-    return (
-        query.matching(subjects)
-        .filter("believes", pl.col("holds").ne_missing(pl.col("item")))
-        .select(*_PLACE, "subject", "holds", truth="item", closed="closed")
-        .sort(*_PLACE, "subject")
-    )
+    parts = []
+    for part in _wrong(ledgers, query):
+        parts.append(part.sort(*_PLACE, "subject"))
+        _check_size(ledgers, "false-beliefs", sum(map(len, parts)))
+    return _stacked(parts)
+
+
+def first_false_beliefs(ledgers: Ledgers, most: int) -> tuple[pl.DataFrame, int]:
+    """The first few, those of open rooms before others, and how many there are. It has no limit."""
+    order, firsts, total = ("closed", *_PLACE, "subject"), [], 0
+    for part in _wrong(ledgers, Query()):
+        firsts.append(part.bottom_k(most, by=order))
+        total += part.height
+    return pl.concat(firsts).sort(order).head(most), total
 
 
 def _names(ledgers: Ledgers) -> pl.LazyFrame:

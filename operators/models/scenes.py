@@ -9,6 +9,7 @@ since a row for each container would let a backlog from one large room fill the 
 from typing import cast
 
 from msgspec import Struct
+from xxhash import xxh3_64_intdigest
 
 from beliefwax.operators.runtime.per_event import EventModel, Ignored, Verdict
 from beliefwax.schemas.errors import InvalidEvent
@@ -26,6 +27,8 @@ from beliefwax.schemas.scenes import (
 
 Counts = tuple[int, int, int, int]
 """Lost, regained, falsified, corrected."""
+Tally = tuple[int, ...]
+"""An entry of the ledger's `tallies`."""
 Heading = tuple[str, str, Instant | None, Instant | None, int, str, str | None, int | None]
 """The columns that all of an event's rows share."""
 
@@ -34,7 +37,8 @@ _NO_CHANGE = Ignored("it changes nothing")
 
 
 class Belief(Struct, array_like=True, gc=False):
-    item: str | None
+    item: int | str | None
+    """Its hash, since a room may hold people x containers of these; in format 1, its name."""
     seen_step: int
     left_step: int
 
@@ -54,23 +58,41 @@ class Container(Struct, array_like=True, gc=False):
 
     Losses are known through the door, so the first is always the number missed before joining.
     """
+    mark: int | None = None
+    """The item's hash."""
+
+    def __post_init__(self) -> None:
+        self.fill(self.item, self.changed_step)  # format 1 has no mark
+
+    def fill(self, item: str | None, step: int) -> None:
+        self.item, self.changed_step = item, step
+        self.mark = None if item is None else xxh3_64_intdigest(item.encode())
 
     def show(self, seat: int) -> None:
         """Somebody who held a belief sees the content again."""
+        held = self.beliefs.pop(seat).item
         self.regained += 1
-        self.corrected += self.beliefs.pop(seat).item != self.item
+        self.corrected += held != self.mark and held != self.item
 
-    def turn(self, seat: int) -> None:
-        """At the door, an account of what was missed becomes one of what was witnessed, or back."""
+    def admit(self, seat: int, *, shows: bool) -> Tally:
+        """The account of what was witnessed becomes one of what was missed."""
         lost, regained, falsified, corrected = self.accounts.get(seat, _NONE)
-        self.accounts[seat] = (
-            lost,
-            self.regained - regained,
-            self.falsified - falsified,
-            self.corrected - corrected,
-        )
+        missed = (self.regained - regained, self.falsified - falsified, self.corrected - corrected)
+        self.accounts[seat] = (lost, *missed)
+        if shows and seat in self.beliefs:
+            self.show(seat)
+        return self.tally(seat)
 
-    def tally(self, seat: int) -> tuple[int, ...]:
+    def dismiss(self, seat: int, step: int, *, is_sure: bool) -> Tally:
+        """The account of what was missed becomes one of what was witnessed."""
+        if is_sure:
+            self.beliefs[seat] = Belief(self.mark, self.changed_step, step)
+            self.lost += 1
+        tally = self.tally(seat)
+        self.accounts[seat] = (self.lost - tally[4], tally[5], tally[6], tally[7])
+        return tally
+
+    def tally(self, seat: int) -> Tally:
         """The totals; then, less the account, those that count for somebody who is inside."""
         lost, regained, falsified, corrected = self.accounts.get(seat, _NONE)
         counts = (
@@ -142,31 +164,23 @@ class Scenes(EventModel[Scene, Room]):
         seat = room.seats.setdefault(actor, len(room.seats))
         heading = room.advance(event, time, seat)
         room.entered[seat : seat + 1] = [room.step]
-        tallies = []
-        for container in room.containers.values():
-            if is_new:
-                container.accounts[seat] = (container.lost, 0, 0, 0)
-            container.turn(seat)
-            if self._open and seat in container.beliefs:
-                container.show(seat)
-            tallies.append(container.tally(seat))
+        for container in room.containers.values() if is_new else ():
+            container.accounts[seat] = (container.lost, 0, 0, 0)
+        tallies = [each.admit(seat, shows=self._open) for each in room.containers.values()]
         return [_at_the_door(heading, None, tallies)]
 
     def _leave(self, room: Room, event: Scene, time: Instant | None) -> Verdict:
         seat = room.seats[cast(str, event.actor)]
         entered, room.entered[seat] = room.entered[seat], 0
         heading = room.advance(event, time, seat)
-        tallies = []
-        for container in room.containers.values():
-            if self._open or container.changed_step > entered:
-                container.beliefs[seat] = Belief(container.item, container.changed_step, room.step)
-                container.lost += 1
-            tallies.append(container.tally(seat))
-            container.turn(seat)
+        tallies = [
+            each.dismiss(seat, room.step, is_sure=self._open or each.changed_step > entered)
+            for each in room.containers.values()
+        ]
         return [_at_the_door(heading, json_text(room.entered), tallies)]
 
 
-def _at_the_door(heading: Heading, entered: str | None, tallies: list[tuple[int, ...]]) -> Row:
+def _at_the_door(heading: Heading, entered: str | None, tallies: list[Tally]) -> Row:
     return SceneUpdate(*heading, entered, None, None, None, json_text(tallies))
 
 
@@ -193,12 +207,13 @@ def _handle(room: Room, event: Scene, time: Instant | None) -> Verdict:
 
 def _change(room: Room, heading: Heading, name: str, item: str | None) -> Row:
     container = room.containers[name]
+    before = (container.item, container.mark)
     for seat, held in container.beliefs.copy().items():
         if room.entered[seat]:
             container.show(seat)
-        elif held.item == container.item != item:
+        elif held.item in before and container.item != item:
             container.falsified += 1
-    container.item, container.changed_step = item, room.step
+    container.fill(item, room.step)
     totals = (container.lost, container.regained, container.falsified, container.corrected)
     return SceneUpdate(*heading, None, name, container.slot, item, json_text((totals,)))
 

@@ -3,6 +3,9 @@ from itertools import product
 
 import pytest
 
+from beliefwax.analytics.results import rooms as room_rows
+from beliefwax.analytics.results import scenes
+from beliefwax.analytics.store import open_ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import rules_from
 from beliefwax.schemas.scenes import TRANSITIONS
@@ -129,6 +132,32 @@ def test_only_the_right_know_and_only_the_sure_judge(played):
             assert room.holds[container][row["viewer"]] == room.truth[container] == row["holds"]
         if row["state"] in ("BELIEVES_TRUTH", "BELIEVES_FALSE"):
             assert row["viewer"] in room.sure[container]
+
+
+def test_results_are_the_same_in_parts_of_any_size(played, monkeypatch):
+    store, _ = played
+    chosen = {"room": [f"room-{number}" for number in range(9)]}
+    whole = [store.query(name, **chosen) for name in ("epistemics", "transitions", "false-beliefs")]
+    monkeypatch.setattr(room_rows, "_PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr(room_rows, "_PAIRS_PER_ROW", 0.3)
+    monkeypatch.setattr(scenes, "_LABELS_AT_ONCE", 50)
+    for name, expected in zip(("epistemics", "transitions", "false-beliefs"), whole, strict=True):
+        assert store.query(name, **chosen).equals(expected)
+
+
+def test_the_first_false_beliefs_are_those_of_open_rooms(played):
+    wrong = played[0].query("false-beliefs").sort("closed", maintain_order=True)
+    with open_ledgers(played[0]) as ledgers:
+        first, total = scenes.first_false_beliefs(ledgers, 8)
+    assert (first.rows(), total) == (wrong.head(8).rows(), wrong.height)
+
+
+def test_a_result_past_its_limit_is_refused_and_can_be_had_in_parts(tmp_path):
+    steps = [f"enter p{n}" for n in range(256)] + [f"put coin c{n}" for n in range(31)]
+    store = run(tmp_path, "scenes", scene(";".join(steps)))
+    with pytest.raises(BeliefwaxError, match=r"limit of 2,000,000 rows.*--viewer"):
+        store.epistemics()
+    assert store.epistemics(viewer="p7").height == 256 * 31
 
 
 def test_filters_only_choose_rows(played):

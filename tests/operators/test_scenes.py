@@ -61,3 +61,10 @@ def test_a_full_room_refuses_more_and_still_writes_one_row_per_event():
     assert state(operator) == before
     operator.restart().feed("scenes", scene("leave p7; put pen c3; enter p7"))
     assert len(operator.rows["scene_updates"]) - rows == 3
+
+
+def test_a_belief_does_not_copy_its_item_s_name():
+    steps = [f"put {'x' * 500}{n} c{n}" for n in range(20)]
+    steps += [f"enter p{n}; leave p{n}" for n in range(20)]
+    ((_, unpacked_bytes),) = state(Operator(shards=1).feed("scenes", scene(";".join(steps))))
+    assert unpacked_bytes < 20 * 600 + 20 * 20 * 30
