@@ -17,6 +17,7 @@ from beliefwax.cli import (
     schema,
     send,
     simulate,
+    upkeep,
 )
 
 app = typer.Typer(
@@ -58,6 +59,9 @@ for command in (
     query.analyze,
     query.status,
     export.export_dead_letters,
+    upkeep.replay,
+    upkeep.backup,
+    upkeep.verify,
     rules.rules,
     schema.schema,
 ):

@@ -33,6 +33,9 @@ class Format(StrEnum):
 
 
 StoreOption = Annotated[Path, setting("--store", "The store's folder.", "DIR")]
+StateDirOption = Annotated[
+    Path | None, setting("--state-dir", "Recovery state, if not in the store.", "DIR")
+]
 RulesOption = Annotated[
     Path | None, setting("--rules", "Rules laid over the defaults; see `rules`.", "FILE")
 ]

@@ -3,6 +3,7 @@
 import logging
 import shlex
 import time
+from pathlib import Path
 
 from beliefwax.cli.progress import Progress
 from beliefwax.flows.process.gauges import Gauges
@@ -22,7 +23,7 @@ def run_and_summarise(settings: RunSettings, *, live: bool = True) -> None:
     with Progress("Read", live=live) as progress:
         first_run = run(settings, lambda gauges: _show(progress, settings, gauges))
     if settings.process_id == 0:
-        _summarise(settings, first_run, time.monotonic() - began)
+        summarise(settings.folder.path, first_run, time.monotonic() - began)
     else:
         log.info("This process has finished; process 0 gives the summary.")
 
@@ -38,11 +39,10 @@ def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
     progress.show(read, share, lag)
 
 
-def _summarise(settings: RunSettings, first_run: int, seconds: float) -> None:
+def summarise(store: Path, first_run: int, seconds: float) -> None:
     from beliefwax.analytics.results import quality
     from beliefwax.analytics.store import Store, open_ledgers
 
-    store = settings.folder.path
     with open_ledgers(Store(store)) as ledgers:
         counts = quality.counts(ledgers, first_run).collect()
         reasons = quality.reasons(ledgers, first_run).collect()

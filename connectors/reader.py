@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from beliefwax.schemas.decoding.tables import TableRows
-from beliefwax.schemas.messages import Counters, Records
+from beliefwax.schemas.messages import Counters, Events, Records
 
 
 class Reader(Protocol):
@@ -16,7 +16,9 @@ class Reader(Protocol):
     def behind(self) -> bool:
         """More is waiting, so another poll is worth making at once."""
 
-    def poll(self, counters: Counters, enough: Mapping[str, int]) -> Sequence[Records | TableRows]:
+    def poll(
+        self, counters: Counters, enough: Mapping[str, int]
+    ) -> Sequence[Records | TableRows | Events]:
         """The next records, if any, without waiting long. Notes in `counters` what it read.
 
         `enough` says, by stream, how many records it need not go far beyond: one or more.

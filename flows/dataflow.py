@@ -152,6 +152,8 @@ class _Source(FixedPartitionedSource[Item, Any]):
         elif stream := names.FILE_PARTITIONS.get(name):
             paths = [Path(os.fsdecode(path)) for path in plan.files.get(stream, ())]
             reader = FileReader(stream, paths, state, self._worker.settings.inbox, self._followed)
+        elif name == names.REPLAY:
+            reader = self._worker.settings.replayed
         return SourcePartition(reader, state, self._schedule)
 
 

@@ -10,4 +10,5 @@ SINK_STEP = "sink"
 
 FILE_PARTITIONS = {f"files-{stream}": stream for stream in STREAMS}
 KAFKA_PARTITIONS = {f"kafka-{index:02}": index for index in range(READERS)}
+REPLAY = "replay"
 WRITER_NAMES = [f"{index:02}" for index in range(WRITERS)]  # Bytewax sorts them as strings

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import shutil
 import time
 import uuid
@@ -17,6 +18,7 @@ from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.staging import count_rows, declare, publish
+from beliefwax.connectors.store.transaction import finish
 from beliefwax.flows import names, recovery
 from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.pinning import for_store, forbidden_changes
@@ -44,8 +46,8 @@ class Checked(NamedTuple):
 def check_call(settings: RunSettings) -> Checked:
     """Refuse what needs no lock to refuse, so that a mistyped call leaves no folder behind."""
     folder = settings.folder
-    rules = load_rules(settings.rules_file) if settings.rules_file else None
-    if folder.manifest() is not None:
+    rules = load_rules(settings.rules_file) if settings.rules_file else settings.rules
+    if folder.manifest() is not None or folder.transaction_file.exists():
         return Checked(rules)
     for taken in (folder.tables, folder.staging, folder.results, folder.cache, folder.imported):
         if taken.exists():
@@ -59,8 +61,10 @@ def check_call(settings: RunSettings) -> Checked:
 def open_store(settings: RunSettings, checked: Checked) -> Plan:
     """Check the store, the rules and the sources; then ready the store for one more run."""
     folder = settings.folder
+    finish(folder)
     found = folder.manifest()
-    _check_owner(settings, found)
+    if not settings.fresh or settings.state_dir is not None:
+        recovery.check_owner(settings.state, folder, found)
     manifest = None if settings.fresh else found
     if manifest is None:
         committed, rules = Committed(), checked.rules or load_rules()
@@ -87,7 +91,12 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         rescue_alerts(folder)
         manifest.format = FORMAT
     manifest.events_from_run = (manifest.events_from_run or plan.run) if rules.events.keep else None
-    listed = {*manifest.source_partitions, *names.FILE_PARTITIONS, *names.KAFKA_PARTITIONS}
+    listed = {
+        *manifest.source_partitions,
+        *names.FILE_PARTITIONS,
+        *names.KAFKA_PARTITIONS,
+        names.REPLAY,
+    }
     manifest.source_partitions = sorted(listed)
     manifest.runs = plan.run
     manifest.rules = rules_table(rules)
@@ -116,40 +125,21 @@ def recover(folder: StoreFolder, committed: Committed) -> None:
     drop_unused(folder, committed.pointers())
 
 
-def _check_owner(settings: RunSettings, manifest: Manifest | None) -> None:
-    owner = recovery.owner_of(settings.state)
-    is_disposable = settings.fresh and settings.state_dir is None
-    if owner is not None and owner != (manifest and manifest.id) and not is_disposable:
-        raise BeliefwaxError(
-            f"{settings.state}: this recovery state belongs to another store than "
-            f"{settings.folder.path}; give the right --state-dir, or an empty one"
-        )
-
-
 def _check_ledgers(settings: RunSettings, rules: Rules, committed: Committed) -> None:
-    folder = settings.folder
     for ledger in ledgers(rules):
-        held, recorded = count_rows(folder, ledger, committed.staged()), committed.rows(ledger)
-        if held and not committed.writers:
-            raise BeliefwaxError(
-                f"{settings.state}: the recovery state is missing, but the ledgers hold rows that "
-                "a run would repeat; give its --state-dir, restore it, or start over with --fresh"
-            )
-        if held != recorded:
-            cause = "files were deleted" if held < recorded else "files were added, or it is old"
-            raise BeliefwaxError(
-                f"{folder.tables / ledger}: the ledger holds {held:,} rows, but the state records "
-                f"{recorded:,} ({cause}); restore both from one backup, or start over with --fresh"
-            )
+        held = count_rows(settings.folder, ledger, committed.staged())
+        recovery.check_rows(settings.state, settings.folder, ledger, held, committed)
 
 
 def _check_rules(settings: RunSettings, pinned: Rules, given: Rules, committed: Committed) -> None:
     if given == pinned and list(given.places.tags) == list(pinned.places.tags):
         return  # with no need to read the progress ledger
+    store, rules = str(settings.folder.path), str(settings.rules_file)
     for change in forbidden_changes(pinned, given, _models_in_use(settings.folder, committed)):
         raise BeliefwaxError(
             f"{settings.rules_file}: these rules would alter stored results: {change}; "
-            "undo that, start over with --fresh, or use another --store"
+            "undo that, or make a store with them from this one's events: "
+            + shlex.join(["beliefwax", "replay", "--store", store, "--to", "NEW", "--rules", rules])
         )
 
 

@@ -1,4 +1,4 @@
-"""Bytewax's recovery database, read between runs.
+"""Bytewax's recovery database, read and written from outside the flow.
 
 Knowing the committed state before the flow starts lets the leader refuse a store while nothing
 has changed, and publish exactly what is durable. There is one recovery partition, on the leader's
@@ -8,9 +8,11 @@ disk, so that other processes and hosts come and go with nothing to move.
 import pickle
 import shutil
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from bytewax.recovery import init_db_dir
@@ -19,8 +21,10 @@ from beliefwax.connectors.files.reader import FilePositions
 from beliefwax.connectors.kafka.positions import Positions
 from beliefwax.connectors.store.changelog import Pointer
 from beliefwax.connectors.store.durable import replacing, sync
+from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.connectors.store.sink import WriterState
 from beliefwax.connectors.store.staging import Staged
+from beliefwax.connectors.store.transaction import Transaction
 from beliefwax.flows import names
 from beliefwax.schemas.catalog import MODEL_EVENTS
 from beliefwax.schemas.errors import BeliefwaxError
@@ -39,6 +43,14 @@ _SNAPSHOTS = """
     SELECT state_key, ser_change, MAX(snap_epoch) FROM snaps
     WHERE step_id = ? AND snap_epoch < ? GROUP BY state_key
 """
+_FIRST_EPOCH_COMMITTED = """
+    INSERT INTO exs (ex_num, worker_count, resume_epoch) VALUES (0, 1, 1);
+    INSERT INTO fronts (ex_num, worker_index, worker_frontier) VALUES (0, 0, 2);
+    INSERT INTO commits (part_index, commit_epoch) VALUES (0, 1);
+"""
+_SAVE_SNAPSHOT = (
+    "INSERT INTO snaps (step_id, state_key, snap_epoch, ser_change) VALUES (?, ?, 1, ?)"
+)
 
 
 @dataclass
@@ -67,31 +79,100 @@ class Committed:
 
 
 def read_committed(state: Path) -> Committed:
-    """Never call this while a flow runs: two copies of SQLite in a process break its locks."""
+    """Never call this in a process whose flow runs: two copies of SQLite there break its locks."""
     if not (state / _DATABASE).exists():
         return Committed()
+    with _reading(state) as database:
+        (epoch,) = database.execute(_RESUME_EPOCH).fetchone()
+
+        def snapshots(step: str) -> dict[str, Any]:
+            rows = database.execute(_SNAPSHOTS, (_step_id(step), epoch))
+            return {key: pickle.loads(change) for key, change, _ in rows}
+
+        shards = {
+            (model, int(shard)): snapshot
+            for model in MODEL_EVENTS
+            for shard, snapshot in snapshots(model).items()
+        }
+        return Committed(snapshots(names.SOURCE_STEP), snapshots(names.SINK_STEP), shards)
+
+
+def check_integrity(state: Path) -> None:
+    if (state / _DATABASE).exists():
+        with _reading(state) as database:
+            if (verdict := database.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(verdict)
+
+
+@contextmanager
+def _reading(state: Path) -> Iterator[sqlite3.Connection]:
     # Either way nothing is written, so this works on a full disk and changes no refused store.
     access = "mode=ro" if (state / f"{_DATABASE}-wal").exists() else "immutable=1"
     try:
         uri = f"{(state / _DATABASE).absolute().as_uri()}?{access}"
         with closing(sqlite3.connect(uri, uri=True)) as database:
-            (epoch,) = database.execute(_RESUME_EPOCH).fetchone()
-
-            def snapshots(step: str) -> dict[str, Any]:
-                rows = database.execute(_SNAPSHOTS, (f"{names.FLOW}.{step}", epoch))
-                return {key: pickle.loads(change) for key, change, _ in rows}
-
-            shards = {
-                (model, int(shard)): snapshot
-                for model in MODEL_EVENTS
-                for shard, snapshot in snapshots(model).items()
-            }
-            return Committed(snapshots(names.SOURCE_STEP), snapshots(names.SINK_STEP), shards)
-    except sqlite3.DatabaseError as error:
+            database.execute("BEGIN")  # one view, though a run may be writing
+            yield database
+    except (sqlite3.DatabaseError, pickle.UnpicklingError) as error:
         raise BeliefwaxError(
             f"{state}: the recovery state cannot be read ({error}); if the disk is full, free "
-            "some space; else restore the store from a backup, or start over with --fresh"
+            "some space; else restore the store from a backup"
         ) from error
+
+
+def _step_id(step: str) -> str:
+    return f"{names.FLOW}.{step}"
+
+
+def check_owner(state: Path, folder: StoreFolder, manifest: Manifest | None) -> None:
+    if owner_of(state) not in (None, manifest and manifest.id):
+        raise BeliefwaxError(
+            f"{state}: this recovery state belongs to another store than {folder.path}; "
+            "give the right --state-dir, or an empty one"
+        )
+
+
+def check_rows(
+    state: Path, folder: StoreFolder, ledger: str, held: int, committed: Committed
+) -> None:
+    """Refuse a ledger that does not hold the rows which the state has committed."""
+    if held and not committed.writers:
+        raise BeliefwaxError(
+            f"{state}: the recovery state is missing, but the ledgers hold rows that a run would "
+            "repeat; give its --state-dir, or restore it"
+        )
+    if held != (recorded := committed.rows(ledger)):
+        cause = "files were deleted" if held < recorded else "files were added, or it is old"
+        raise BeliefwaxError(
+            f"{folder.tables / ledger}: the ledger holds {held:,} rows, but the state records "
+            f"{recorded:,} ({cause}); restore both from one backup"
+        )
+
+
+def replace_state(
+    changes: Transaction, state: Path, store_id: str, committed: Committed
+) -> list[Path]:
+    """A new database that holds `committed` and no other byte. Gives the files that it writes.
+
+    The caller has put every staged file in its place.
+    """
+    writers = {name: each | {"staged": []} for name, each in committed.writers.items()}
+    snapshots = [
+        *((names.SOURCE_STEP, *item) for item in committed.sources.items()),
+        *((names.SINK_STEP, *item) for item in writers.items()),
+        *((model, str(shard), saved) for (model, shard), saved in committed.shards.items()),
+    ]
+    with TemporaryDirectory() as workshop:
+        init_db_dir(Path(workshop), 1)
+        with closing(sqlite3.connect(Path(workshop, _DATABASE))) as database, database:
+            database.executescript(_FIRST_EPOCH_COMMITTED)
+            rows = ((_step_id(step), key, pickle.dumps(saved)) for step, key, saved in snapshots)
+            database.executemany(_SAVE_SNAPSHOT, rows)
+        shutil.copyfile(Path(workshop, _DATABASE), changes.replace(state / _DATABASE))
+    changes.replace(state / _OWNER).write_text(store_id)
+    for suffix in ("-wal", "-shm"):
+        changes.delete(state / f"{_DATABASE}{suffix}")
+    return [state / _DATABASE, state / _OWNER]
 
 
 def is_disk_full(state: Path) -> bool:

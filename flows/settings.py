@@ -7,7 +7,9 @@ import msgspec
 
 from beliefwax.connectors.kafka.admin import Offsets
 from beliefwax.connectors.kafka.positions import Subscription
+from beliefwax.connectors.reader import Reader
 from beliefwax.connectors.store.folder import StoreFolder, require_local
+from beliefwax.schemas.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class RunSettings:
     publish: bool = False
     create_topics: bool = False
     rules_file: Path | None = None
+    rules: Rules | None = None
+    """In place of a file."""
+    replayed: Reader | None = None
+    """Another store's events, for a run of one process."""
     fresh: bool = False
     checkpoint_every: float = 5.0
     state_dir: Path | None = None

@@ -77,7 +77,8 @@ class Records(Polled):
         return [self.original(index) for index in range(len(self)) if index not in refused]
 
 
-class Events(NamedTuple):
+@dataclass
+class Events:
     """Decoded events of one stream, in log order."""
 
     stream: str
@@ -85,6 +86,13 @@ class Events(NamedTuple):
     """The columns of the stream's ledger of events, less `seq`."""
     originals: list[bytes] | None = None
     """Each event's record, where it came as bytes: a model may yet refuse it."""
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.batch.nbytes)
 
 
 class Rows(NamedTuple):

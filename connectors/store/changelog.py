@@ -52,13 +52,9 @@ class Changelog:
 
     def read(self) -> Iterator[Any]:
         """Every entry. Call it once, before anything is added."""
-        rest = memoryview(self._committed() + self._tail)
-        while rest:
-            size, checksum = _HEADER.unpack(bytes(rest[: _HEADER.size]).ljust(_HEADER.size))
-            entry, rest = rest[_HEADER.size :][:size], rest[_HEADER.size + size :]
-            if xxh3_64_intdigest(entry) != checksum:
-                raise _damaged(self._folder / str(self._file), "its checksum is wrong")
-            self._count(size)
+        path = self._folder / (self._file or "")
+        for entry in entries(self._committed() + self._tail, path):
+            self._count(len(entry))
             yield msgspec.msgpack.decode(entry)
 
     def start_afresh(self) -> None:
@@ -98,6 +94,16 @@ class Changelog:
             return b""
         with (self._folder / self._file).open("rb") as file:
             return file.read(self._size)
+
+
+def entries(content: bytes, path: Path) -> Iterator[memoryview]:
+    rest = memoryview(content)
+    while rest:
+        size, checksum = _HEADER.unpack(bytes(rest[: _HEADER.size]).ljust(_HEADER.size))
+        entry, rest = rest[_HEADER.size :][:size], rest[_HEADER.size + size :]
+        if xxh3_64_intdigest(entry) != checksum:
+            raise _damaged(path, "its checksum is wrong")
+        yield entry
 
 
 def check_files(folder: StoreFolder, pointers: Iterable[Pointer]) -> None:

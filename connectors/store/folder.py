@@ -34,6 +34,11 @@ class Manifest(_Versioned):
     first_format: int = 1
     events_from_run: int | None = None
     """From this run on, every event is kept. None while they are not."""
+    events_left_out: str | None = None
+    """Why else the kept events are not all that the store's inputs held."""
+
+    def text(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
     def pinned_rules(self) -> Rules:
         if self.format == 1:  # which read an absent detail as 0
@@ -52,6 +57,11 @@ class StoreFolder:
     @property
     def manifest_file(self) -> Path:
         return self.path / "store.json"
+
+    @property
+    def transaction_file(self) -> Path:
+        """It stands while a change to many files is committed and not yet finished."""
+        return self.path / "transaction"
 
     @property
     def tables(self) -> Path:
@@ -110,9 +120,23 @@ class StoreFolder:
                 f"{self.manifest_file}: damaged ({error}); restore it, or use another --store"
             ) from error
 
+    def existing_manifest(self) -> Manifest:
+        """For reading a store. Refuses one that is half way through a change."""
+        if self.transaction_file.exists():
+            raise BeliefwaxError(
+                f"{self.path}: a backup, forget or prune is under way here, or was cut short; "
+                "wait for it, or run it again"
+            )
+        if (manifest := self.manifest()) is None:
+            raise BeliefwaxError(
+                f"{self.path}: no store here; name one with --store, "
+                "or make one with `beliefwax run` or `beliefwax demo`"
+            )
+        return manifest
+
     def save(self, manifest: Manifest) -> None:
         with replacing(self.manifest_file) as scratch:
-            scratch.write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+            scratch.write_bytes(manifest.text())
 
     def clear(self) -> None:
         """Delete what runs have written. The manifest stays, so a crash here leaves a store."""
@@ -140,6 +164,12 @@ def require_local(path: Path) -> None:
 
 def ledger_file_name(run: int, writer: int, number: int) -> str:
     return f"{writer:02}-{run:06}-{number:06}.parquet"
+
+
+def name_parts(name: str) -> tuple[int, int, int]:
+    """A ledger file's run, writer and number."""
+    writer, run, number = map(int, name.removesuffix(".parquet").split("-"))
+    return run, writer, number
 
 
 def may_grow(files: list[Path]) -> set[Path]:

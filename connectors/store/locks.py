@@ -7,10 +7,15 @@ while a worker of an earlier run is still alive. The kernel frees a dead process
 
 import fcntl
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
+
+_UPKEEP = "upkeep.lock"
+_DYING = 0.5  # seconds that the processes of a killed run may take to end
 
 
 def acquire(folder: StoreFolder, name: str, timeout: float) -> BinaryIO:
@@ -38,10 +43,38 @@ def wait_for_workers(folder: StoreFolder, timeout: float) -> None:
         acquire(folder, file.stem, timeout).close()
 
 
+@contextmanager
+def exclusive(folder: StoreFolder) -> Iterator[None]:
+    """Have the store to oneself, or say at once that it is in use."""
+    with acquire(folder, "leader", _DYING):
+        wait_for_workers(folder, _DYING)
+        with (folder.locks / _UPKEEP).open("ab") as file:
+            if not _try(file, fcntl.LOCK_EX):
+                raise BeliefwaxError(
+                    f"{folder.path}: a backup, replay or check is reading this store; wait for it"
+                )
+            yield
+
+
+@contextmanager
+def reading(folder: StoreFolder) -> Iterator[None]:
+    """Keep `exclusive` out, but not a run."""
+    with ExitStack() as held:
+        with suppress(OSError):  # nor can anyone else change a store on a read-only disk
+            folder.locks.mkdir(exist_ok=True)
+            if not _try(held.enter_context((folder.locks / _UPKEEP).open("a+b")), fcntl.LOCK_SH):
+                raise BeliefwaxError(f"{folder.path}: this store is being rewritten; wait for that")
+        yield
+
+
 def is_running(folder: StoreFolder) -> bool:
     """Whether a flow is running on the store now."""
+    return is_held(folder, "running")
+
+
+def is_held(folder: StoreFolder, name: str) -> bool:
     try:
-        with (folder.locks / "running.lock").open("rb") as file:
+        with (folder.locks / f"{name}.lock").open("rb") as file:
             return not _try(file, fcntl.LOCK_SH)
     except FileNotFoundError:
         return False

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from bytewax.outputs import StatefulSinkPartition
 
@@ -22,6 +22,9 @@ _REASONS_KEPT = 100  # per checkpoint: reasons quote users' text, so they have n
 class WriterState(TypedDict):
     rows: dict[str, int]
     staged: list[Staged]
+    run: NotRequired[int]
+    ends: NotRequired[dict[str, tuple[str, int]]]
+    """By ledger, the last file that this run has staged, and its rows. Format 1 has neither."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,13 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
     def snapshot(self) -> WriterState:
         self._commits.append(self._commit())
         self._staged += next(self._commits[-1])
-        return {"rows": dict(self._rows), "staged": list(self._staged)}
+        ends = {name: file.end for name, file in self._files.items() if file.end}
+        return {
+            "rows": dict(self._rows),
+            "staged": list(self._staged),
+            "run": self._to.run,
+            "ends": ends,
+        }
 
     def _commit(self) -> Iterator[list[Staged]]:
         """One checkpoint, from this writer's side. It pauses once, while Bytewax commits."""

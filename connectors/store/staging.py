@@ -40,6 +40,9 @@ class GrowingFile:
         self._buffer: list[pa.RecordBatch] = []
         self._buffered_rows = 0
         self._open: pq.ParquetWriter | None = None
+        self._rows = 0
+        self.end: tuple[str, int] | None = None
+        """The file that was last staged, and its rows."""
 
     def write(self, batch: pa.RecordBatch) -> None:
         self._buffer.append(batch)
@@ -56,10 +59,11 @@ class GrowingFile:
         self._open = None
         sync(self._path())
         staged = (self._ledger.name, self._path().name, self._published_name())
+        self.end = self._published_name(), self._rows
         self._version += 1
         if self._groups is None:
             self._groups = []
-            self._number += 1
+            self._number, self._rows = self._number + 1, 0
         return staged
 
     def _flush(self) -> None:
@@ -76,6 +80,7 @@ class GrowingFile:
         )
         self._buffer, self._buffered_rows = [], 0
         self._open.write_table(group)
+        self._rows += len(group)
         if self._groups is not None:
             self._groups.append(group)
             size = sum(each.get_total_buffer_size() for each in self._groups)
@@ -105,6 +110,7 @@ def parquet_writer(path: Path, ledger: Ledger) -> pq.ParquetWriter:
         use_dictionary=repeating,
         compression=dict.fromkeys(repeating, "snappy"),
         column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        write_page_checksum=True,
         write_statistics=["time", "tick", "seen_time", "seen_tick"],
     )
 
@@ -135,7 +141,7 @@ def count_rows(folder: StoreFolder, ledger: str, staged: Iterable[Staged]) -> in
             rows += pq.read_metadata(file).num_rows
         except (pa.ArrowInvalid, OSError) as error:
             raise BeliefwaxError(
-                f"{file}: not readable as Parquet; restore it, or start over with --fresh"
+                f"{file}: not readable as Parquet; restore it from a backup"
             ) from error
     return rows
 

@@ -19,6 +19,8 @@ def dead_letters(
     letters: Sequence[tuple[str, bytes]],
     positions: Mapping[str, pa.Array],
     counters: Counters,
+    *,
+    decoded: bool = False,
 ) -> Rows:
     """From each one's reason and record."""
     reasons = [reason[:_MAX_REASON] for reason, _ in letters]
@@ -26,6 +28,7 @@ def dead_letters(
         counters.count(stream, "dead_letters", 1, reason.partition(" (byte ")[0])
     records = [v[:MAX_KEPT_BYTES] if len(v) > MAX_RECORD_BYTES else v for _, v in letters]
     columns = [[stream] * len(letters), reasons, records, *(positions[c.name] for c in POSITION)]
+    columns.append([decoded] * len(letters))
     return Rows(DEAD_LETTERS.name, pa.record_batch(columns, schema=arrow_schema(DEAD_LETTERS)))
 
 
@@ -39,4 +42,5 @@ def refused_events(
     """Events that a model refuses. One that did not come as bytes is kept as JSON."""
     rendered = map(msgspec.json.encode, to_events(stream, events))
     records = (original or text for original, text in zip(originals, rendered, strict=True))
-    return dead_letters(stream, list(zip(reasons, records, strict=True)), events, counters)
+    letters = list(zip(reasons, records, strict=True))
+    return dead_letters(stream, letters, events, counters, decoded=True)

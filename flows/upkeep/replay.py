@@ -1,0 +1,100 @@
+"""A store's kept events, run again into a new store that takes over its positions."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.durable import sync
+from beliefwax.connectors.store.folder import Manifest, StoreFolder
+from beliefwax.connectors.store.transaction import transaction
+from beliefwax.flows import recovery
+from beliefwax.flows.process.worker import Report
+from beliefwax.flows.run import run
+from beliefwax.flows.settings import RunSettings
+from beliefwax.flows.upkeep.backup import copy_imports, require_empty
+from beliefwax.flows.upkeep.checkpoint import Checkpoint, last_checkpoint
+from beliefwax.flows.upkeep.kept_events import KeptEvents
+from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.rules import Rules
+
+
+def replay(
+    folder: StoreFolder,
+    state: Path,
+    to: StoreFolder,
+    rules: Rules | None,
+    report: Report,
+    *,
+    partial: bool,
+) -> None:
+    """The new store is made under a hidden name, so `to` appears whole or not at all."""
+    require_empty(to)
+    target = to.path.resolve()
+    if target.is_mount() or Path.cwd().is_relative_to(target):
+        raise BeliefwaxError(f"{to.path} cannot be replaced; give --to a new folder within it")
+    # The shards are not needed, so this also rebuilds a store whose saved state is damaged.
+    with last_checkpoint(folder, state, needs_shards=False) as checkpoint:
+        if (gap := missing_events(checkpoint.manifest)) and not partial:
+            raise BeliefwaxError(
+                f"{folder.path} lacks some of its events: {gap}; to replay the rest, add --partial"
+            )
+        workshop = StoreFolder(target.with_name(f".{target.name}.replaying"))
+        with locks.exclusive(workshop):
+            _empty(workshop)
+        try:
+            _run_again(checkpoint, workshop, rules or checkpoint.manifest.pinned_rules(), report)
+            _take_over(checkpoint, workshop, is_whole=not gap)
+            shutil.rmtree(to.locks, ignore_errors=True)
+            workshop.path.replace(target)
+        except BaseException:
+            shutil.rmtree(workshop.path, ignore_errors=True)
+            raise
+    sync(target.parent)
+
+
+def missing_events(manifest: Manifest) -> str | None:
+    """Why a store's kept events are not all that it has read, if they are not."""
+    if manifest.format == 1 or manifest.events_from_run is None:
+        return (
+            "it has format 1, which keeps none"
+            if manifest.format == 1
+            else "its rules have `keep = false`"
+        )
+    if manifest.events_from_run > 1:
+        began = "began in format 1, and " if manifest.first_format == 1 else ""
+        return f"it {began}keeps them only from run {manifest.events_from_run} on"
+    return manifest.events_left_out
+
+
+def _empty(workshop: StoreFolder) -> None:
+    workshop.manifest_file.unlink(missing_ok=True)
+    for entry in workshop.path.iterdir():
+        if entry != workshop.locks:
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+def _run_again(checkpoint: Checkpoint, workshop: StoreFolder, rules: Rules, report: Report) -> None:
+    source = KeptEvents(checkpoint)
+    files = (own for name, own in checkpoint.ledgers.items() if name.startswith("events_"))
+    total = sum(file.rows for own in files for file in own)
+    run(
+        RunSettings(workshop, rules=rules, replayed=source),
+        lambda gauges: report(replace(gauges, file_bytes=total)),
+    )
+    if not source.done:
+        raise BeliefwaxError("the replay was stopped, and has made no store; run it again")
+
+
+def _take_over(checkpoint: Checkpoint, workshop: StoreFolder, *, is_whole: bool) -> None:
+    manifest, committed = workshop.existing_manifest(), recovery.read_committed(workshop.state)
+    committed.sources |= checkpoint.committed.sources
+    manifest.source_partitions = sorted({*manifest.source_partitions, *committed.sources})
+    if not is_whole:
+        manifest.events_left_out = "it is a partial replay"
+    copy_imports(checkpoint.folder, workshop)
+    with transaction(workshop) as changes:
+        recovery.replace_state(changes, workshop.state, manifest.id, committed)
+        changes.replace(workshop.manifest_file).write_bytes(manifest.text())
+        for path, segment in checkpoint.inbox.items():
+            changes.replace(workshop.state / path).write_bytes(segment)

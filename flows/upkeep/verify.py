@@ -1,0 +1,48 @@
+"""Reads every byte that a store's results and its next run depend on."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from beliefwax.connectors.store.changelog import entries
+from beliefwax.connectors.store.folder import FORMAT, StoreFolder
+from beliefwax.flows import recovery
+from beliefwax.flows.upkeep.checkpoint import Checkpoint, last_checkpoint
+from beliefwax.schemas.catalog import ledgers
+from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.tables import arrow_schema
+
+
+def verify(folder: StoreFolder, state: Path) -> tuple[Counter[str], list[str]]:
+    """The rows of each ledger, and every fault found. Raises where it cannot get that far."""
+    with last_checkpoint(folder, state) as checkpoint:
+        recovery.check_integrity(state)
+        faults = [*_in_ledgers(checkpoint), *_in_shards(checkpoint)]
+        files = checkpoint.ledgers.items()
+        return Counter({name: sum(file.rows for file in own) for name, own in files}), faults
+
+
+def _in_ledgers(checkpoint: Checkpoint) -> Iterator[str]:
+    for name, ledger in ledgers(checkpoint.manifest.pinned_rules()).items():
+        for file in checkpoint.ledgers[name]:
+            try:
+                for group in file.groups():
+                    group.validate(full=True)
+                    if checkpoint.manifest.format == FORMAT and group.schema != arrow_schema(
+                        ledger
+                    ):
+                        raise ValueError("its columns are not the ledger's")
+            except BeliefwaxError as error:
+                yield str(error)
+            except ValueError as error:
+                yield f"{file.path}: damaged ({error}); restore it from a backup"
+
+
+def _in_shards(checkpoint: Checkpoint) -> Iterator[str]:
+    for pointer in checkpoint.committed.pointers():
+        name = pointer["file"] or ""
+        covered = checkpoint.changelogs[name].read(pointer["size"]) if name else b""
+        try:
+            list(entries(covered + pointer["tail"], checkpoint.folder.checkpoints / name))
+        except BeliefwaxError as error:
+            yield str(error)
