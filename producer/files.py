@@ -4,12 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from beliefwax.connectors.files.formats import Chunk, read_chunks
+import numpy as np
+
+from beliefwax.connectors.files.inputs import FileInputs
+from beliefwax.connectors.files.once import read_once
+from beliefwax.connectors.mapping.rows import InputRows
+from beliefwax.connectors.mapping.step import apply_map
 from beliefwax.producer.delivery import Delivery
-from beliefwax.schemas.catalog import STREAMS, event_type
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.decoding.matched import Matched
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
+from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
+from beliefwax.schemas.messages import Records
+from beliefwax.schemas.places import details_type
 from beliefwax.schemas.rules import Rules
 
 
@@ -24,51 +33,59 @@ class Step(NamedTuple):
     """One stretch of a file, queued for Kafka."""
 
     stream: str
-    path: Path
+    source: str
     records: int
     bad: list[BadRecord]
+    left_out: int
+    """By the map's `where`."""
     bytes_read: int
 
 
 def send_files(
-    files: Mapping[str, Sequence[Path]], delivery: Delivery, rules: Rules
+    inputs: FileInputs, files: Mapping[str, Sequence[Path]], delivery: Delivery, rules: Rules
 ) -> Iterator[Step]:
     """Send each stream's files in order. Every topic is checked before the first record goes."""
     for stream, topic in delivery.topics(files).items():
         sender = _StreamSender(stream, topic, delivery, rules)
-        for path in files[stream]:
-            left = path.stat().st_size
-            for chunk in read_chunks(path, stream):
-                bad = sender.send(chunk)
-                yield Step(stream, path, len(chunk.values), bad, left - chunk.bytes_left)
-                left = chunk.bytes_left
+        for read, bytes_read in read_once(stream, inputs, files[stream]):
+            batch = apply_map(read) if isinstance(read, InputRows) else read
+            records = _as_json(batch) if isinstance(batch, TableRows) else batch
+            bad = sender.send(records, batch if isinstance(read, InputRows) else None)
+            yield Step(stream, batch.source, len(batch), bad, len(read) - len(batch), bytes_read)
+
+
+def _as_json(rows: TableRows) -> Records:
+    table = Matched(rows.stream, rows.columns, rows.decimal_mark, exact=rows.exact)
+    values, refused = [], dict(rows.refused)
+    for index, (value, reason) in enumerate(table.records(np.arange(len(rows)))):
+        values.append(rows.original(index) if index in refused else value)
+        if reason:
+            refused.setdefault(index, reason)
+    return Records(rows.stream, rows.source, values, rows.offsets, refused=refused)
 
 
 class _StreamSender:
     def __init__(self, stream: str, topic: str, delivery: Delivery, rules: Rules) -> None:
         self._topic = topic
         self._delivery = delivery
-        self._decoder = Decoder(event_type(stream, rules))
-        self._without_rules: Decoder[Event] = Decoder(STREAMS[stream])
+        self._decoder: Decoder[Event] = Decoder(STREAMS[stream])
+        self._details = Decoder(details_type(rules.places)) if stream == "episodes" else None
 
-    def send(self, chunk: Chunk) -> list[BadRecord]:
+    def send(self, records: Records, mapped: Records | TableRows | None) -> list[BadRecord]:
+        """`mapped` has the input's own content, where the records are what a map made of it."""
         send, topic, bad = self._delivery.send, self._topic, []
-        decoded, undecodable = self._decoder.many(chunk.values)
+        decoded, undecodable = self._decoder.many(records.values)
+        against_rules = self._details.many(records.values)[1] if self._details else {}
         events = iter(decoded)
-        for index, value in enumerate(chunk.values):
-            try:
-                if index in undecodable:
-                    raise InvalidEvent(chunk.refused.get(index, undecodable[index]))
-                event = next(events)
-                if index in chunk.refused:
-                    # Such as a table's ambiguous number, which the flow would read one way.
-                    value = b"# %s\n%s" % (chunk.refused[index].encode(), value)
-                    raise InvalidEvent(chunk.refused[index])
-                event.check()
-                event.instant()
-            except InvalidEvent as refusal:
-                bad.append(BadRecord(int(chunk.lines[index]), str(refusal), self._send_bad(value)))
-            else:
+        for index, value in enumerate(records.values):
+            event = None if index in undecodable else next(events)
+            reason = records.refused.get(index) or undecodable.get(index) or _fault(event)
+            if reason and (mapped or (event and index in records.refused)):
+                # The flow must not accept it, such as by reading an ambiguous number one way.
+                value = b"# %s\n%s" % (reason.encode(), (mapped or records).original(index))
+            if reason := reason or against_rules.get(index):
+                bad.append(BadRecord(int(records.offsets[index]), reason, self._send_bad(value)))
+            elif event:
                 send(topic, value, event.key())
         return bad
 
@@ -76,9 +93,20 @@ class _StreamSender:
         if len(value) > MAX_RECORD_BYTES:
             return False
         try:
-            key = self._without_rules.one(value).key()  # a flow under other rules may accept it
+            key = self._decoder.one(value).key()  # a flow under other rules may accept it
         except InvalidEvent:
             key = None
         # With a timestamp, a record that lacks its time would pass as having happened today.
         self._delivery.send(self._topic, value, key, dated=False)
         return True
+
+
+def _fault(event: Event | None) -> str | None:
+    """What the types of its fields cannot show."""
+    try:
+        if event is not None:
+            event.check()
+            event.instant()
+    except InvalidEvent as refusal:
+        return str(refusal)
+    return None

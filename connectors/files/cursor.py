@@ -1,119 +1,172 @@
-"""One file, continued where a store stopped reading it."""
+"""One file, continued where a store stopped reading its content."""
 
-from functools import lru_cache
-from pathlib import Path
-from typing import TypedDict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
-from xxhash import xxh3_64
+from xxhash import xxh3_64_intdigest
 
-from beliefwax.connectors.files.formats import Chunk, FileRecords
-from beliefwax.connectors.files.formats.chunks import InputFile
-from beliefwax.connectors.files.formats.content import BLOCK_BYTES
+from beliefwax.connectors.files.formats import AnyChunk, Digest, FileRecords
+from beliefwax.connectors.files.formats.chunks import Incomplete, InputFile
+from beliefwax.connectors.files.formats.content import Replaced
+from beliefwax.connectors.files.positions import FilePosition, FilePositions, FileStat, stat_of
+from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.wording import counted
 
-FileStat = tuple[int, int, int]
-
-_CHECKED_BYTES = 512 * 1024 * 1024
-
-
-class FilePosition(TypedDict):
-    records: int
-    digest: int
-    """Of the records read so far, to notice a file that was written anew."""
-    finished: FileStat | None
-    """Size and times when all of it was read. While they stand, the file is not opened."""
+KEEP_BOTH = "restore it and put new records in a file of their own, or use another --store"
 
 
-def stat_of(path: Path) -> FileStat:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def identity_of(origin: InputFile, first: AnyChunk) -> int:
+    """Its first record and its partition: equal rows of two partitions are different data."""
+    if not origin.constants:
+        return first.identity()
+    return xxh3_64_intdigest(repr(sorted(origin.constants.items())).encode(), first.identity())
 
 
-@lru_cache(maxsize=4096)
-def check_readable(path: Path, stream: str, stamp: FileStat) -> None:
-    """Raise what the start of the file shows to be wrong with it, or what unpacking it does."""
-    with FileRecords(InputFile(path, stream)) as records:
-        while (chunk := records.next_chunk()) and not chunk.values:
-            if stamp[0] - chunk.bytes_left > 2 * BLOCK_BYTES or records.content.is_compressed:
-                break
-        for _ in range(_CHECKED_BYTES // BLOCK_BYTES if records.content.is_compressed else 0):
-            if not records.content.read():
-                break
+def digest_of(origin: InputFile, records: int) -> int | None:
+    """Of a file's first records. None if it has fewer."""
+    digest = Digest()
+    with FileRecords(replace(origin, say=lambda message: None)) as file:
+        while records and (chunk := file.next_chunk()) is not None:
+            if size := min(records, chunk.size):
+                digest.update(chunk.first(size, 0))
+                records -= size
+    return None if records else digest.value()
 
 
 class Cursor:
-    """Gives the records that come after `saved`, once those before it are found unchanged."""
+    """Gives a file's records from its start, and says which of them are new to the store.
+
+    It looks at the position before each chunk, since a copy of the file may have moved that on.
+    """
 
     def __init__(
-        self, origin: InputFile, saved: FilePosition | None, *, follow: bool = False
+        self,
+        origin: InputFile,
+        identity: int,
+        stat: FileStat,
+        positions: FilePositions,
+        alike: Callable[[], Iterable[InputFile]],
+        *,
+        follow: bool,
     ) -> None:
-        self.origin = origin
-        self.line = 0
-        self._stamp: FileStat | None = stat_of(origin.path)
-        self.bytes_left = self._stamp[0]
-        self._file = FileRecords(origin, follow=follow)
-        self._rest: Chunk | None = None
-        self._to_check = saved
-        self._records = 0
-        self._digest = xxh3_64()
-        self._finished: FileStat | None = None
+        """`alike` gives other files of this identity."""
+        self.identity = identity
+        self.records = self.line = 0
+        self.bytes_left = stat[0]
+        self.is_new = False
+        """Of the latest chunk. A chunk is never part old and part new."""
+        self._stat = stat
+        self._positions = positions
+        self._alike = alike
+        self.origin = replace(origin, format_1=self.position["format_1"] if self.saved else False)
+        self._file = FileRecords(self.origin, follow=follow)
+        self._rest: AnyChunk | None = None
+        self._digest = Digest()
+        self._was_resumed = False
 
     @property
-    def is_checking(self) -> bool:
-        return self._to_check is not None
+    def saved(self) -> int:
+        """How many of its records the store has."""
+        position = self._positions.contents.get(self.identity)
+        return position["records"] if position else 0
 
-    def next_chunk(self, at_most: int) -> Chunk | None:
-        chunk, self._rest = self._rest or self._read(), None
-        if chunk is not None and len(chunk.values) > at_most:
-            chunk, self._rest = chunk.first(at_most, self.bytes_left), chunk.after(at_most)
+    @property
+    def position(self) -> FilePosition:
+        return self._positions.contents[self.identity]
+
+    def next_chunk(self, at_most: int) -> AnyChunk | None:
+        """None at the end. Raises once the records that the store has prove to be other ones."""
+        old = self.saved - self.records if self.saved > self.records else 0
+        chunk, self._rest = self._read(old) if self._rest is None else self._rest, None
         if chunk is None:
-            self._finished = None if self._file.holds_back else self._stamp
             self.close()
-        else:
-            self._pass(chunk, len(chunk.values))
+            if old:
+                self._check_is_older_copy()
+            return None
+        self.is_new, size = not old, old or at_most
+        if chunk.size > size:
+            chunk, self._rest = chunk.first(size, self.bytes_left), chunk.after(size)
+        self.bytes_left = chunk.bytes_left
+        if chunk.size:
+            self._pass(chunk)
+        if old and old == chunk.size:
+            self._check_is_unchanged()
         return chunk
+
+    def save(self, **more: Any) -> None:
+        """Move the store's position to here."""
+        fresh = FilePosition(
+            path="", records=0, digest=0, map="", types={}, sorting=None, format_1=False
+        )
+        here = {"path": str(self.origin.path), "records": self.records}
+        position: Any = self._positions.contents.get(self.identity, fresh)
+        self._positions.contents[self.identity] = (
+            position | here | {"digest": self._digest.value()} | more
+        )
+
+    def finish(self) -> None:
+        """Note that all of it is read. After a resume it is not: the next run compares it all."""
+        is_finished = not (self._was_resumed or self._file.holds_back)
+        self._positions.see(self.origin.path, self.identity, self._stat, finished=is_finished)
 
     def resume(self) -> bool:
         """Get ready for what was appended, unless the file has to be read from its start."""
-        self._finished = self._stamp = None  # so the next run compares all of it
-        if self._file.may_grow and self._file.content.has_only_grown():
-            return True
+        with suppress(FileNotFoundError):
+            stat = stat_of(self.origin.path)
+            if stat and self._file.may_grow and self._file.content.has_only_grown():
+                self._stat, self._was_resumed = stat, True
+                return True
         self.close()
         return False
-
-    def position(self) -> FilePosition:
-        digest = self._digest.intdigest()
-        reached = FilePosition(records=self._records, digest=digest, finished=self._finished)
-        return self._to_check or reached
 
     def close(self) -> None:
         self._file.content.close()
 
-    def _read(self) -> Chunk | None:
+    def _read(self, old: int) -> AnyChunk | None:
         chunk = self._file.next_chunk()
-        if chunk is None and self._to_check and self._file.may_grow:
+        if chunk is None and old and self._file.may_grow:
             # A run that did not follow may have read a last row that has no line break.
             self._file.may_grow = False
             chunk = self._file.next_chunk()
-        return chunk if self._to_check is None else self._skip(self._to_check, chunk)
-
-    def _pass(self, chunk: Chunk, records: int) -> None:
-        if records:
-            self._digest.update(b"\n".join(chunk.values[:records]))
-            self._digest.update(b"\n")
-            self._records += records
-            self.line = int(chunk.lines[records - 1])
-
-    def _skip(self, saved: FilePosition, chunk: Chunk | None) -> Chunk | None:
-        if chunk is not None:
-            old = min(len(chunk.values), saved["records"] - self._records)
-            self._pass(chunk, old)
-            chunk = chunk.after(old)
-        if chunk is None or self._records == saved["records"]:
-            if self._digest.intdigest() != saved["digest"]:
-                raise self.origin.error(
-                    f"the part that this store has read ({saved['records']:,} records) has "
-                    "changed, and the new would pile onto the old; start over with --fresh, "
-                    "or use another --store"
-                )
-            self._to_check = None
         return chunk
+
+    def _pass(self, chunk: AnyChunk) -> None:
+        is_first = not self.records and not self.origin.format_1
+        if is_first and identity_of(self.origin, chunk) != self.identity:
+            raise Replaced(f"{self.origin}: it was replaced as it was opened; run again")
+        self._digest.update(chunk)
+        self.records += chunk.size
+        self.line = int(chunk.lines[-1])
+
+    def _check_is_unchanged(self) -> None:
+        if self._digest.value() != self.position["digest"]:
+            raise self.origin.error(
+                f"{self._likeness()}the part that this store has read "
+                f"({counted(self.saved, 'record')}) has changed, and the new would pile onto "
+                f"the old; {KEEP_BOTH}"
+            )
+        self.save()
+
+    def _check_is_older_copy(self) -> None:
+        """The position has one digest, of more records, so only a longer file can vouch."""
+        if not self.records:
+            raise Replaced(f"{self.origin}: it was emptied as it was opened; run again")
+        for other in self._alike():
+            other = replace(other, format_1=self.origin.format_1)
+            with suppress(OSError, BeliefwaxError):
+                if digest_of(other, self.saved) != self.position["digest"]:
+                    continue
+                if digest_of(other, self.records) == self._digest.value():
+                    return
+                break
+        raise Incomplete(
+            f"{self.origin}: {self._likeness()}the part that this store has read "
+            f"({counted(self.saved, 'record')}) has changed: it ends after {self.records:,}; "
+            f"if it is an older copy, leave it out; else {KEEP_BOTH}"
+        )
+
+    def _likeness(self) -> str:
+        other = self.position["path"]
+        return "" if other == str(self.origin.path) else f"it begins as {other} does, but "

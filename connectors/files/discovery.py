@@ -1,13 +1,19 @@
 """From the paths on a command line to each stream's files."""
 
 import logging
-import re
-from collections.abc import Container, Iterable, Iterator
+import os
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from beliefwax.connectors.files import layout
 from beliefwax.connectors.files.formats import SUFFIXES, is_readable
-from beliefwax.connectors.files.formats.chunks import STDIN, mention
+from beliefwax.connectors.files.formats.chunks import STDIN, InputFile, mention
 from beliefwax.connectors.files.formats.content import is_pipe
+from beliefwax.connectors.files.inputs import FileInputs
+from beliefwax.connectors.files.rotation import written_order
+from beliefwax.connectors.files.unknown_columns import check_columns
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 
@@ -17,117 +23,139 @@ _NAMES_SHOWN = 5
 _mentioned: set[Path] = set()
 
 
-def find_files(
-    arguments: Iterable[str], known: Container[str] = (), *, follow: bool = False
-) -> dict[str, list[Path]]:
-    """Resolve `PATH` and `STREAM=PATH`, where `-` is standard input.
+class Found(NamedTuple):
+    streams: Sequence[str]
+    path: Path
 
-    A path in `known` was read before, and may be gone. With `follow`, a folder may be empty.
-    """
-    found: dict[str, dict[Path, None]] = {}
-    for argument in arguments:
-        stream, path = split(argument)
+
+def find_files(inputs: FileInputs, known: Container[str] = ()) -> dict[str, list[Path]]:
+    """Each stream's files and pipes, in order. A path in `known` was read, and may be gone."""
+    by_stream: dict[str, dict[Path, None]] = {}
+    check_table = cache(layout.refuse_logged_table)
+    for stream, path in inputs.paths:
         if path.is_dir():
-            files = files_in(path, stream)
-            if not files and not known and not follow:
+            found = list(Folder(path, stream, inputs).files())
+            if not found and not known and not inputs.follow:
                 raise BeliefwaxError(
                     f"{path}: no event files in this folder; name each after its stream "
-                    f"({', '.join(STREAMS)}), as in episodes.jsonl, or give STREAM={path}"
+                    f"({', '.join(STREAMS)}), as in episodes.jsonl, give STREAM={path}, "
+                    "or give --map FILE"
                 )
-        elif path == STDIN or path.exists():
-            files = [(stream or stream_of(path), path if is_pipe(path) else path.resolve())]
-        elif str(path.resolve()) in known:
-            files = []
+        elif path == STDIN or path.exists() or str(path.resolve()) in known:
+            found = [named_file(path, stream, inputs)]
+            if path.suffix == ".parquet":
+                check_table(found[0].path.parent)
         else:
             raise BeliefwaxError(
                 f"{path}: no such file or folder; check the path, "
                 "or make sample files with `beliefwax simulate DIR`"
             )
-        for of_stream, file in files:
-            found.setdefault(of_stream, {})[file] = None
-    if sum(STDIN in files for files in found.values()) > 1:
+        for streams, file in found:
+            for each in streams:
+                by_stream.setdefault(each, {})[file] = None
+    if sum(STDIN in files for files in by_stream.values()) > 1:
         raise BeliefwaxError("standard input can hold one stream only; give `-` once")
-    return {stream: list(files) for stream, files in found.items()}
+    return {stream: list(files) for stream, files in by_stream.items()}
 
 
-def find_pipes(arguments: Iterable[str]) -> dict[str, list[Path]]:
-    pipes = []
-    for argument in arguments:
-        _, path = split(argument)
-        if path == STDIN or (path.exists() and not path.is_dir() and is_pipe(path)):
-            pipes.append(argument)
-    return find_files(pipes)
+def find_pipes(inputs: FileInputs) -> dict[str, list[Path]]:
+    pipes: dict[str, list[Path]] = {}
+    for stream, path in dict.fromkeys(inputs.paths):
+        if is_pipe(path):
+            pipes.setdefault(named_file(path, stream, inputs).streams[0], []).append(path)
+    return pipes
 
 
-def split(argument: str) -> tuple[str | None, Path]:
-    name, equals, rest = argument.partition("=")
-    if not argument or (equals and not rest and name.lower() in STREAMS):
-        # As from an unset shell variable. `Path` would take it for the current folder.
-        raise BeliefwaxError(f"`{argument}`: the path is empty; for the current folder, give `.`")
-    if equals and name.lower() in STREAMS:
-        return name.lower(), STDIN if rest == "-" else Path(rest).expanduser()
-    if equals and name.isalpha() and not Path(argument).exists():
-        raise BeliefwaxError(f"{argument}: `{name}` is not a stream; use {', '.join(STREAMS)}")
-    return None, STDIN if argument == "-" else Path(argument)
-
-
-def files_in(folder: Path, stream: str | None) -> list[tuple[str, Path]]:
-    """The event files in and below a folder. Says, once, which others it passes over."""
-    files = []
-    passed_over: dict[str, list[Path]] = {}
-    for path in _walk(folder):
-        named = [stream] if stream else _streams_named(path)
-        if path.suffix == ".toml":  # rules are often kept beside their events
-            continue
-        if not path.is_file():
-            why = "not a plain file or folder"
-        elif not is_readable(path):
-            why = f"not named {', '.join(SUFFIXES)}"
-        elif len(named) != 1:
-            why = "the name does not say which stream it holds"
-        else:
-            files.append((named[0], path.resolve()))
-            continue
-        if path not in _mentioned:
-            _mentioned.add(path)
-            passed_over.setdefault(why, []).append(path)
-    for why, paths in passed_over.items():
-        names = ", ".join(map(str, paths[:_NAMES_SHOWN]))
-        more = f" and {len(paths) - _NAMES_SHOWN:,} more" if len(paths) > _NAMES_SHOWN else ""
-        log.warning("Passed over %s%s: %s; to read one, give STREAM=PATH", names, more, why)
-    return files
-
-
-def stream_of(path: Path) -> str:
-    named = [] if path == STDIN else _streams_named(path)
-    if not named and is_pipe(path):
-        mention("Reading the pipe as episodes; for another stream, give STREAM=- or STREAM=PATH")
-        return "episodes"
-    if len(named) != 1:
+def named_file(path: Path, stream: str | None, inputs: FileInputs) -> Found:
+    streams = [stream] if stream else inputs.streams_of(path)
+    if not is_pipe(path):
+        if not streams:
+            check_columns(InputFile(path, None, backslash_quotes=inputs.backslash_quotes))
+            raise BeliefwaxError(
+                f"{path}: its name does not say which stream it holds; give it as STREAM={path}, "
+                f"where STREAM is one of {', '.join(STREAMS)}"
+            )
+        return Found(streams, path.resolve())
+    if len(streams) > 1:
         raise BeliefwaxError(
-            f"{path}: its name does not say which stream it holds; give it as STREAM={path}, "
-            f"where STREAM is one of {', '.join(named or STREAMS)}"
+            f"{InputFile(path, None)}: a pipe can feed one of the map's streams only; "
+            "save it as a file, or choose one with STREAM=- or STREAM=PATH"
         )
-    return named[0]
+    if not streams:
+        mention("Reading the pipe as episodes; for another stream, give STREAM=- or STREAM=PATH")
+    return Found(streams or ["episodes"], path)
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir(), key=_natural_order):
-        if path.name.startswith("."):
-            continue
-        if not path.is_dir() or path.is_symlink():
-            yield path
-        elif not (path / "store.json").exists() and not (path / "locks" / "leader.lock").exists():
-            yield from _walk(path)
+class _Entry(NamedTuple):
+    order: Any
+    found: "Found | Folder | None"
 
 
-def _natural_order(path: Path) -> list[str]:
-    """So that day-2 is read before day-10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
+class Folder:
+    """The event files in and below a folder. It remembers its entries, to be listed often."""
+
+    def __init__(self, path: Path, stream: str | None, inputs: FileInputs) -> None:
+        self._path = path
+        self._stream = stream
+        self._inputs = inputs
+        self._entries: dict[tuple[str, bool, str], _Entry] = {}
+
+    def files(self) -> Iterator[Found]:
+        """In order. Says, once, which others it passes over."""
+        passed_over: dict[str, list[Path]] = {}
+        yield from self._walk(passed_over)
+        for why, paths in passed_over.items():
+            names = ", ".join(map(str, sorted(paths)[:_NAMES_SHOWN]))
+            more = f" and {len(paths) - _NAMES_SHOWN:,} more" if len(paths) > _NAMES_SHOWN else ""
+            log.warning("Passed over %s%s: %s; to read one, give STREAM=PATH", names, more, why)
+
+    def _walk(self, passed_over: dict[str, list[Path]]) -> Iterator[Found]:
+        try:
+            with os.scandir(self._path) as listing:
+                keys = [
+                    (each.name, each.is_dir(), os.path.realpath(each) if each.is_symlink() else "")
+                    for each in listing
+                ]
+        except FileNotFoundError:
+            return
+        if self._entries.keys() != set(keys):
+            layout.refuse_logged_table(self._path.resolve())
+            entries = {
+                key: self._entries.get(key) or self._entry(key[0], passed_over) for key in keys
+            }
+            self._entries = dict(sorted(entries.items(), key=lambda entry: entry[1].order))
+        for _, found in self._entries.values():
+            if isinstance(found, Folder):
+                yield from () if _is_store(found._path) else found._walk(passed_over)
+            elif found is not None:
+                yield found
+
+    def _entry(self, name: str, passed_over: dict[str, list[Path]]) -> _Entry:
+        path = self._path / name
+        found = self._classify(path)
+        if isinstance(found, str) and path not in _mentioned:
+            _mentioned.add(path)
+            passed_over.setdefault(found, []).append(path)
+        return _Entry(written_order(path), None if isinstance(found, str) else found)
+
+    def _classify(self, path: Path) -> "Found | Folder | str | None":
+        """What to read, why it is passed over, or None for what nobody would expect to be read."""
+        # Rules and maps are often kept beside their events.
+        if path.name.startswith(".") or path.suffix == ".toml" or layout.is_bookkeeping(path.name):
+            return None
+        if path.is_dir() and not path.is_symlink():
+            if layout.is_uncommitted(path.name):
+                return "its writer has not committed what is in it"
+            return Folder(path, self._stream, self._inputs)
+        if not path.is_file():
+            return "not a plain file or folder"
+        if not is_readable(path):
+            return f"not named {', '.join(SUFFIXES)}"
+        streams = [self._stream] if self._stream else self._inputs.streams_of(path)
+        if not streams:
+            return "the name does not say which stream it holds"
+        return Found(streams, path.resolve())
 
 
-def _streams_named(path: Path) -> list[str]:
-    for name in (path.name, path.absolute().parent.name):
-        if named := [stream for stream in STREAMS if stream in name.lower()]:
-            return named
-    return []
+def _is_store(folder: Path) -> bool:
+    return (folder / "store.json").exists() or (folder / "locks" / "leader.lock").exists()

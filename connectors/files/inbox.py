@@ -9,15 +9,23 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from beliefwax.connectors.files.discovery import find_pipes
-from beliefwax.connectors.files.formats import Chunk, read_chunks
+from beliefwax.connectors.files.feed import source_name, to_batch
+from beliefwax.connectors.files.formats import AnyChunk, Chunk, FileRecords, pack, unpack
 from beliefwax.connectors.files.formats.chunks import InputFile
+from beliefwax.connectors.files.inputs import FileInputs
+from beliefwax.connectors.files.positions import FilePositions
+from beliefwax.connectors.files.unknown_columns import advice_on_columns
+from beliefwax.connectors.mapping.rows import Batch
+from beliefwax.connectors.mapping.spec import StreamMap, stream_map
 from beliefwax.connectors.store.durable import replacing
+from beliefwax.schemas.messages import Counters, Origin
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +33,27 @@ log = logging.getLogger(__name__)
 _OPEN, _NEW, _READ = ".open", ".new", ".read"
 _SEGMENTS_AHEAD = 32
 
-_Segment = tuple[str, list[bytes], list[int], dict[int, str]]
+_Format1Segment = tuple[str, list[bytes], list[int], dict[int, str]]
+
+
+class _Segment(msgspec.Struct):
+    source: str
+    chunk: bytes
+    identity: int
+    map: dict[str, Any] | None
+    """It goes with the rows, since a later run with another map may have to apply them."""
+
+
+def read_pipe(origin: InputFile, inputs: FileInputs) -> Iterator[tuple[int, AnyChunk]]:
+    """Each chunk that has records, with the pipe's identity."""
+    if any(mapped.order_by for stream, mapped in inputs.map.items() if stream == origin.stream):
+        origin.say(f"{origin}: `order_by` sorts only files, so a pipe is read in its own order")
+    identity = None
+    with advice_on_columns(origin), FileRecords(origin) as pipe:
+        for chunk in iter(pipe.next_chunk, None):
+            if chunk.size:
+                identity = chunk.identity() if identity is None else identity
+                yield identity, chunk
 
 
 class PipeReader:
@@ -33,14 +61,15 @@ class PipeReader:
 
     every = 2.0
 
-    def __init__(self, inbox: Path, arguments: Sequence[str], run: int) -> None:
+    def __init__(self, inbox: Path, inputs: FileInputs, run: int) -> None:
         self._inbox = inbox
+        self._inputs = inputs
         self._writing = threading.Lock()
         self._over = False
         self._failure: Exception | None = None
         self._told = False
         self._report_open("an earlier run ended")
-        for stream, paths in find_pipes(arguments).items():
+        for stream, paths in find_pipes(inputs).items():
             marks = {inbox / stream / f"{run:08}-{n:03}{_OPEN}": p for n, p in enumerate(paths)}
             for mark, path in marks.items():
                 with replacing(mark) as scratch:
@@ -64,23 +93,25 @@ class PipeReader:
             raise self._failure
 
     def _copy(self, stream: str, marks: Mapping[Path, Path]) -> None:
+        mapped = self._inputs.map.get(stream)
+        table = dict(mapped.table) if mapped else None
         for mark, path in marks.items():
             try:
-                for chunk in read_chunks(path, stream):
-                    if chunk.values and not self._keep(mark, path, chunk):
+                origin = self._inputs.file(path, stream)
+                for identity, chunk in read_pipe(origin, self._inputs):
+                    segment = _Segment(source_name(origin), pack(chunk), identity, table)
+                    if not self._keep(mark, segment, line=chunk.lines[-1]):
                         return
             except Exception as error:
                 self._failure = self._failure or error
             with self._writing:
                 mark.unlink(missing_ok=True)
 
-    def _keep(self, mark: Path, path: Path, chunk: Chunk) -> bool:
-        source = str(path).encode(errors="backslashreplace").decode()
-        segment: _Segment = (source, chunk.values, chunk.lines.tolist(), chunk.refused)
+    def _keep(self, mark: Path, segment: _Segment, line: int) -> bool:
         with self._writing:
             if self._over:
                 return False
-            with replacing(mark.with_name(f"{mark.stem}-{chunk.lines[-1]:015}{_NEW}")) as scratch:
+            with replacing(mark.with_name(f"{mark.stem}-{line:015}{_NEW}")) as scratch:
                 scratch.write_bytes(msgspec.msgpack.encode(segment))
         while not self._over and len(list(mark.parent.glob(f"*{_NEW}"))) >= _SEGMENTS_AHEAD:
             time.sleep(0.02)
@@ -100,11 +131,14 @@ class PipeReader:
 
 
 class InboxReader:
-    """One stream's segments, after the one named `position`."""
+    """One stream's segments, after the one that its positions name."""
 
-    def __init__(self, folder: Path, position: str) -> None:
-        self._folder = folder
-        self._position = self._snapshotted = position
+    def __init__(self, inbox: Path, stream: str, positions: FilePositions) -> None:
+        self._folder = folder = inbox / stream
+        self._stream = stream
+        self._positions = positions
+        self._snapshotted = position = positions.segment
+        self._map: StreamMap | None = None
         self._waiting: deque[Path] = deque()
         self._is_open = True
         for segment in folder.glob(f"*{_READ}"):
@@ -120,28 +154,38 @@ class InboxReader:
     def behind(self) -> bool:
         return bool(self._waiting)
 
-    def next_segment(self) -> tuple[str, Chunk] | None:
+    def next_batch(self, counters: Counters) -> Batch | None:
         if not self._waiting:
             self._look()
         if not self._waiting:
             return None
-        segment = self._waiting.popleft()
-        source, values, lines, refused = msgspec.msgpack.decode(segment.read_bytes(), type=_Segment)
-        segment.rename(segment.with_suffix(_READ))
-        self._position = segment.stem
+        path = self._waiting.popleft()
+        segment = _decoded(path.read_bytes())
+        path.rename(path.with_suffix(_READ))
+        self._positions.segment = path.stem
         if not self._waiting:
             self._look()
-        return source, Chunk.of(values, lines, refused)
+        chunk = unpack(segment.chunk)
+        counters.read(Origin(self._stream, segment.source), chunk.size, int(chunk.lines[-1]), 0)
+        pipe = path.stem.rpartition("-")[0]
+        types = dict(self._positions.pipe_types.get(pipe, {}))
+        self._positions.pipe_types = {pipe: types}
+        origin = InputFile(Path(segment.source), self._stream)
+        return to_batch(origin, chunk, self._map_of(segment), types, segment.identity)
 
-    def snapshot(self) -> str:
-        self._snapshotted = self._position
-        return self._position
+    def snapshot(self) -> None:
+        self._snapshotted = self._positions.segment
 
     def committed(self) -> None:
         """The latest segment stays, since its name says how far the pipe was read."""
         for segment in self._folder.glob(f"*{_READ}") if self._snapshotted else ():
             if segment.stem < self._snapshotted:
                 segment.unlink()
+
+    def _map_of(self, segment: _Segment) -> StreamMap | None:
+        if segment.map != (self._map and self._map.table):
+            self._map = stream_map(self._stream, segment.map, "--map") if segment.map else None
+        return self._map
 
     def _look(self) -> None:
         if not self._is_open:
@@ -150,7 +194,16 @@ class InboxReader:
         # A listing may show a segment made meanwhile and miss the one before it; a second cannot.
         newest = max(self._folder.glob(f"*{_NEW}"), default=None)
         for segment in sorted(self._folder.glob(f"*{_NEW}")):
-            if segment.stem <= self._position:
+            if segment.stem <= self._positions.segment:
                 segment.rename(segment.with_suffix(_READ))
             elif newest is not None and segment <= newest:
                 self._waiting.append(segment)
+
+
+def _decoded(content: bytes) -> _Segment:
+    segment: _Segment | _Format1Segment
+    segment = msgspec.msgpack.decode(content, type=_Segment | _Format1Segment)
+    if isinstance(segment, _Segment):
+        return segment
+    source, values, lines, refused = segment
+    return _Segment(source, pack(Chunk.of(values, lines, refused)), 0, None)

@@ -5,7 +5,6 @@ import io
 import os
 import select
 import signal
-import stat
 import sys
 import time
 from pathlib import Path
@@ -21,9 +20,13 @@ _LANDMARK_BYTES = 1024
 _GATHER_SECONDS = 0.05
 
 
+class Replaced(Incomplete):
+    """The file no longer holds what was being read from it, as after a rotation."""
+
+
 def is_pipe(path: Path) -> bool:
     """Whether it can be read only once, or only by this process."""
-    return path == STDIN or not stat.S_ISREG(path.stat().st_mode)
+    return path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 class Content:
@@ -39,6 +42,7 @@ class Content:
         self.is_compressed = self._codec is not None
         self.is_plain = not (self.is_parquet or self.is_compressed)
         self._unpacked: Any = self.raw
+        self._at_start = True
         if self.is_compressed:
             import pyarrow as pa
 
@@ -50,6 +54,15 @@ class Content:
 
     def read(self) -> bytes:
         """Empty at the end. Only a pipe waits."""
+        block = self._read()
+        # A log that was truncated under a writer which does not append begins with a hole.
+        if self._at_start and block.startswith(bytes(_MAGIC_BYTES)):
+            while block and not (block := block.lstrip(b"\0")):
+                block = self._read()
+        self._at_start = self._at_start and not block
+        return block
+
+    def _read(self) -> bytes:
         try:
             block: bytes = self._unpacked.read(BLOCK_BYTES)
         except OSError as error:
@@ -101,8 +114,9 @@ class _File(_Source):
     def read(self, size: int = BLOCK_BYTES, /) -> bytes:
         block = os.pread(self._opened(), size, self._offset)
         if not self._landmarks_stand():
-            raise self._origin.error(
-                "it was rewritten while it was being read; run again once its writer is done"
+            raise Replaced(
+                f"{self._origin}: it was rewritten while it was being read; "
+                "run again once its writer is done"
             )
         self._offset += len(block)
         self._first += block[: _LANDMARK_BYTES - len(self._first)]

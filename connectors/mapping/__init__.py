@@ -1,0 +1,1 @@
+"""Maps, which make events of any table's rows. Polars is loaded only once there is a map."""

@@ -1,0 +1,91 @@
+"""One expression over a batch's rows. A row that it cannot handle costs only that row."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from beliefwax.connectors.mapping.planning import FAILURES, ROW, Use, cause_of, choose_types, select
+from beliefwax.connectors.mapping.rows import InputRows
+from beliefwax.connectors.mapping.sql import Expression
+from beliefwax.connectors.mapping.types import ARROW_TYPES, convert, has_value
+
+_TRIED_SINGLY = 8
+
+
+class Evaluated(NamedTuple):
+    values: pa.Array
+    failures: dict[int, str]
+    """By index, why the expression could not handle the row. Its value is null."""
+
+
+def evaluate(expression: Expression, rows: InputRows, use: Use) -> Evaluated:
+    columns, mark = rows.table.columns, rows.table.decimal_mark
+    if expression.is_column and use == "field":  # the decoder reads it by the field's type
+        return Evaluated(columns[expression.columns[0]], {})
+    cells = {name: columns[name] for name in expression.columns}
+    known = tuple(
+        rows.types.get(name) if column.type == pa.string() else _for_sql(column[:0]).type
+        for name, column in cells.items()
+    )
+    parts: list[pl.DataFrame] = []
+    left, failures = np.arange(len(rows)), dict[int, str]()
+    # A column of integers may hold a fraction further down.
+    for types in (known, tuple("number" if each == "integer" else each for each in known)):
+        chosen = dict(zip(cells, choose_types(expression, types, use), strict=True))
+        frame, misfits = _typed(cells, left, chosen, mark)
+        parts += list(_run(expression, frame, failures)) or [select(expression, frame.clear())]
+        left = np.array(sorted(misfits), np.intp)
+        if not misfits or "integer" not in chosen.values():
+            break
+    found = pl.concat(parts, how="vertical_relaxed")
+    if len(parts) > 1 or found.height < len(rows):
+        every = pl.DataFrame({ROW: np.arange(len(rows))})
+        found = every.join(found, on=ROW, how="left", maintain_order="left")
+    return Evaluated(found.to_series(1).rechunk().to_arrow(), failures | misfits)
+
+
+def _typed(
+    cells: Mapping[str, pa.Array],
+    rows: NDArray[np.intp],
+    types: Mapping[str, Any],
+    mark: str | None,
+) -> tuple[pl.DataFrame, dict[int, str]]:
+    """Those of the rows whose cells fit their types, and the reason for each of the others."""
+    columns, misfits = {ROW: pa.array(rows)}, dict[int, str]()
+    for name, to in types.items():
+        column = cells[name].take(rows)
+        if to in ARROW_TYPES:
+            columns[name] = convert(column, to, mark)
+            is_misfit = pc.and_(columns[name].is_null(), has_value(column))
+            reason = f"the column {name} holds no {to} here"
+            misfits = dict.fromkeys(rows[np.asarray(is_misfit)].tolist(), reason) | misfits
+        else:
+            columns[name] = pa.nulls(len(rows)) if to is None else _for_sql(column)
+    frame = pl.DataFrame(pa.table(columns))
+    return frame.filter(~np.isin(rows, list(misfits))) if misfits else frame, misfits
+
+
+def _for_sql(column: pa.Array) -> pa.Array:
+    """Polars will not compare a time that has a zone with one that has none."""
+    is_time = pa.types.is_timestamp(column.type)
+    return column.cast(pa.timestamp(column.type.unit)) if is_time else column
+
+
+def _run(
+    expression: Expression, frame: pl.DataFrame, failures: dict[int, str]
+) -> Iterator[pl.DataFrame]:
+    """Polars fails a whole frame for one row, so the frame is cut until that row stands alone."""
+    try:
+        yield select(expression, frame)
+    except FAILURES as error:
+        if frame.height == 1:
+            failures[frame[ROW][0]] = f"the map cannot handle this row: {cause_of(error)}"
+            return
+        size = 1 if frame.height <= _TRIED_SINGLY else -(-frame.height // _TRIED_SINGLY)
+        for piece in frame.iter_slices(size):
+            yield from _run(expression, piece, failures)
