@@ -36,6 +36,8 @@ def _call() -> int:
         log.info("Stopped before the flow began.")
     except BaseException as error:  # a Rust panic is no Exception
         log.error("%s", _describe(error), exc_info=bool(os.environ.get("BELIEFWAX_TRACEBACK")))
+        for line in getattr(error, "__notes__", ()) if isinstance(error, BeliefwaxError) else ():
+            log.info("%s", line)
         return 1
     return 0
 

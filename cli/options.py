@@ -39,6 +39,15 @@ StateDirOption = Annotated[
 RulesOption = Annotated[
     Path | None, setting("--rules", "Rules laid over the defaults; see `rules`.", "FILE")
 ]
+MapOption = Annotated[
+    Path | None, setting("--map", "Makes events of any table's columns, in SQL.", "FILE")
+]
+DryRunOption = Annotated[
+    bool, typer.Option("--dry-run", help="Show what the first events would do, and write nothing.")
+]
+BackslashQuotesOption = Annotated[
+    bool, setting("--backslash-quotes", 'In CSV, read \\" as a quote and \\\\ as a backslash.')
+]
 FormatOption = Annotated[Format, setting("--format", "Only `table` shortens or rounds.")]
 OutputOption = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")

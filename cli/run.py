@@ -9,9 +9,12 @@ import typer
 from beliefwax.cli import logs
 from beliefwax.cli.options import (
     DEFAULT_STORE,
+    BackslashQuotesOption,
     CreateTopicsOption,
+    DryRunOption,
     KafkaConfigOption,
     KafkaOption,
+    MapOption,
     RulesOption,
     StoreOption,
     TopicPrefixOption,
@@ -41,6 +44,9 @@ def run(
     ] = None,
     store: StoreOption = DEFAULT_STORE,
     rules: RulesOption = None,
+    map_file: MapOption = None,
+    dry_run: DryRunOption = False,
+    backslash_quotes: BackslashQuotesOption = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Empty the store first.")] = False,
     follow: Annotated[bool, setting("--follow", "Keep reading files as they grow.")] = False,
     checkpoint_every: Annotated[
@@ -111,20 +117,24 @@ def run(
     from beliefwax.cli.running import run_and_summarise
     from beliefwax.connectors.kafka.framing import registry_settings
     from beliefwax.connectors.kafka.positions import Subscription
+    from beliefwax.connectors.mapping.spec import load_map
     from beliefwax.connectors.store.folder import StoreFolder
     from beliefwax.flows.settings import RunSettings
 
-    subscription = None
+    maps, subscription = load_map(map_file), None
     if kafka:
         cluster = kafka_settings(kafka, topic_prefix, kafka_config)
         registry = registry_settings(cluster, schema_registry) if schema_registry else None
+        topics = {stream: mapped.topic or cluster.topic(stream) for stream, mapped in maps.items()}
         subscription = Subscription(
-            cluster, _streams(streams), group, until_caught_up, skip_expired, registry
+            cluster, _streams(streams), group, until_caught_up, skip_expired, registry, topics
         )
     settings = RunSettings(
         folder=StoreFolder(store),
         files=tuple(files or ()),
         follow=follow,
+        map=maps,
+        backslash_quotes=backslash_quotes,
         subscription=subscription,
         publish=publish,
         create_topics=create_topics,
@@ -138,7 +148,12 @@ def run(
         peer_timeout=peer_timeout,
         metrics_address=metrics,
     )
-    run_and_summarise(settings, live=log_format is LogFormat.TEXT)
+    if dry_run:
+        from beliefwax.cli.dry_run import show_dry_run
+
+        show_dry_run(settings.inputs, subscription, rules, None if fresh else settings.folder)
+    else:
+        run_and_summarise(settings, live=log_format is LogFormat.TEXT)
 
 
 def _streams(text: str | None) -> tuple[str, ...]:

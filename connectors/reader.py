@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from beliefwax.schemas.decoding.tables import TableRows
-from beliefwax.schemas.messages import Counters, Events, Records
+from beliefwax.connectors.mapping.rows import Batch
+from beliefwax.schemas.messages import Counters, Events
 
 
 class Reader(Protocol):
@@ -16,9 +16,7 @@ class Reader(Protocol):
     def behind(self) -> bool:
         """More is waiting, so another poll is worth making at once."""
 
-    def poll(
-        self, counters: Counters, enough: Mapping[str, int]
-    ) -> Sequence[Records | TableRows | Events]:
+    def poll(self, counters: Counters, enough: Mapping[str, int]) -> Sequence[Batch | Events]:
         """The next records, if any, without waiting long. Notes in `counters` what it read.
 
         `enough` says, by stream, how many records it need not go far beyond: one or more.

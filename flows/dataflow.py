@@ -12,9 +12,12 @@ from bytewax.dataflow import Dataflow, Stream
 from bytewax.inputs import FixedPartitionedSource
 from bytewax.outputs import FixedPartitionedSink
 
-from beliefwax.connectors.files.reader import FileReader, FileWatch
+from beliefwax.connectors.files.reader import FileReader
+from beliefwax.connectors.files.watch import FileWatch
 from beliefwax.connectors.kafka.reader import KafkaReader
 from beliefwax.connectors.kafka.watch import TopicWatch
+from beliefwax.connectors.mapping.step import map_step
+from beliefwax.connectors.mapping.topics import MappedTopics
 from beliefwax.connectors.reader import Reader
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.connectors.store.sink import Destination, LedgerWriter, WriterState
@@ -28,6 +31,7 @@ from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import Routed, route_step
+from beliefwax.operators.runtime.time_order import TimeOrder
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.messages import Counters, Rows, Signal
 
@@ -73,7 +77,7 @@ class Worker:
 
 
 def build_dataflow(worker: Worker) -> Dataflow:
-    """source -> decode -> models, by shard -> ledgers.
+    """source -> map -> decode -> models, by shard -> ledgers.
 
     Every run builds every step, whatever it reads, so that all state is touched.
     """
@@ -86,7 +90,9 @@ def build_dataflow(worker: Worker) -> Dataflow:
         return op.flat_map_batch(name, up, worker.reporting(lambda items: list(function(items))))
 
     records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
-    events = step("decode", records, DecodeStep())
+    mapped = step("map", records, map_step)
+    decoded = step("decode", mapped, DecodeStep())
+    events = step("check_order", decoded, TimeOrder())
     routed = step("route", events, partial(route_step, models, manifest.shards))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]
@@ -132,7 +138,7 @@ class _Source(FixedPartitionedSource[Item, Any]):
             # In a cluster a batch is held twice: as it was read, and packed for other processes.
             largest=0.5 if len(worker.plan.addresses) > 1 else 1,
         )
-        self._followed = FileWatch(worker.settings.files) if worker.settings.follow else None
+        self._followed = FileWatch(worker.settings.inputs) if worker.settings.follow else None
 
     def list_parts(self) -> list[str]:
         """Each partition is listed by the one worker that is to run it; files go to worker 0."""
@@ -144,16 +150,19 @@ class _Source(FixedPartitionedSource[Item, Any]):
         return self._worker.reporting(self._build)(for_part, resume_state)
 
     def _build(self, name: str, state: Any) -> SourcePartition:
-        plan, watch = self._worker.plan, self._worker.watch
+        settings, plan, watch = self._worker.settings, self._worker.plan, self._worker.watch
         reader: Reader | None = None
         if name in names.KAFKA_PARTITIONS and watch is not None:
             stop_at = plan.ends() if watch.subscription.until_caught_up else None
             reader = KafkaReader(names.KAFKA_PARTITIONS[name], watch, stop_at, state)
+            reader = MappedTopics(reader, watch.subscription.topics(), settings.map, state)
         elif stream := names.FILE_PARTITIONS.get(name):
             paths = [Path(os.fsdecode(path)) for path in plan.files.get(stream, ())]
-            reader = FileReader(stream, paths, state, self._worker.settings.inbox, self._followed)
+            reader = FileReader(
+                stream, settings.inputs, paths, state, settings.inbox, self._followed
+            )
         elif name == names.REPLAY:
-            reader = self._worker.settings.replayed
+            reader = settings.replayed
         return SourcePartition(reader, state, self._schedule)
 
 

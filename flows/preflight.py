@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
-from beliefwax.connectors.files.discovery import find_files
-from beliefwax.connectors.files.reader import unread_bytes
+from beliefwax.connectors.files.survey import survey_files
 from beliefwax.connectors.kafka.positions import survey
+from beliefwax.connectors.mapping.topics import check_topic_maps
 from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
@@ -26,7 +26,7 @@ from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.upkeep.upgrade import upgrade_ledgers
 from beliefwax.operators.runtime.shard import SHARDS
-from beliefwax.schemas.catalog import MODEL_OF, STREAMS, ledgers
+from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import PROGRESS
 from beliefwax.schemas.rules import Rules, load_rules, rules_table
@@ -152,11 +152,10 @@ def _models_in_use(folder: StoreFolder, committed: Committed) -> list[str]:
 
 
 def _plan(settings: RunSettings, committed: Committed, run: int) -> Plan:
-    known = {path for stream in STREAMS for path in committed.files(stream)}
-    unread = {
-        stream: unread_bytes(stream, paths, committed.files(stream), follow=settings.follow)
-        for stream, paths in find_files(settings.files, known, follow=settings.follow).items()
-    }
+    unread = survey_files(settings.inputs, committed.files)
+    if settings.subscription:
+        readers = map(committed.sources.get, names.KAFKA_PARTITIONS)
+        check_topic_maps(settings.subscription.topics(), settings.map, readers)
     ends = survey(settings.subscription, committed.kafka()) if settings.subscription else {}
     return Plan(
         run,
@@ -164,4 +163,5 @@ def _plan(settings: RunSettings, committed: Committed, run: int) -> Plan:
         {stream: [os.fsencode(path) for path in sizes] for stream, sizes in unread.items()},
         0 if settings.follow else sum(size for sizes in unread.values() for size in sizes.values()),
         [(*where, end) for where, end in ends.items()],
+        settings.maps,
     )

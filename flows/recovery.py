@@ -17,7 +17,6 @@ from typing import Any
 
 from bytewax.recovery import init_db_dir
 
-from beliefwax.connectors.files.reader import FilePositions
 from beliefwax.connectors.kafka.positions import Positions
 from beliefwax.connectors.store.changelog import Pointer
 from beliefwax.connectors.store.durable import replacing, sync
@@ -65,7 +64,7 @@ class Committed:
     def pointers(self) -> list[Pointer]:
         return [snapshot for snapshot in self.shards.values() if snapshot["version"] > 1]
 
-    def files(self, stream: str) -> FilePositions:
+    def files(self, stream: str) -> dict[str, Any]:
         return self.sources.get(f"files-{stream}") or {}
 
     def kafka(self) -> Positions:

@@ -108,7 +108,7 @@ class _Run:
 
     def _tasks(self, plan: Plan, publisher: "BeliefPublisher | None") -> list[Task]:
         settings, subscription = self._settings, self._settings.subscription
-        tasks: list[Task] = [PipeReader(settings.inbox, settings.files, plan.run)]
+        tasks: list[Task] = [PipeReader(settings.inbox, settings.inputs, plan.run)]
         is_endless = settings.follow or bool(subscription and not subscription.until_caught_up)
         if is_endless:
             send = publisher.send_alerts if publisher else None
@@ -157,6 +157,8 @@ class _Run:
                 f"process 0 runs with {len(plan.addresses)} addresses, and this one with "
                 f"{len(self._settings.addresses)}; give every process the same --addresses"
             )
+        if plan.maps != self._settings.maps:
+            raise BeliefwaxError("process 0 has another map; give every process the same --map")
         plan = msgspec.structs.replace(plan, addresses=self._settings.addresses)
         work(self._settings, plan, self._settings.process_id, self._report)
         return plan.run

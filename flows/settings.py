@@ -1,12 +1,15 @@
 """What a run was asked to do, and what its leader decided."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
+from beliefwax.connectors.files.inputs import FileInputs
 from beliefwax.connectors.kafka.admin import Offsets
 from beliefwax.connectors.kafka.positions import Subscription
+from beliefwax.connectors.mapping.spec import Map
 from beliefwax.connectors.reader import Reader
 from beliefwax.connectors.store.folder import StoreFolder, require_local
 from beliefwax.schemas.rules import Rules
@@ -17,6 +20,8 @@ class RunSettings:
     folder: StoreFolder
     files: tuple[str, ...] = ()
     follow: bool = False
+    map: Map = field(default_factory=dict)
+    backslash_quotes: bool = False
     subscription: Subscription | None = None
     publish: bool = False
     create_topics: bool = False
@@ -39,6 +44,15 @@ class RunSettings:
     def __post_init__(self) -> None:
         require_local(self.state)
 
+    @cached_property
+    def inputs(self) -> FileInputs:
+        return FileInputs(self.files, self.map, self.follow, self.backslash_quotes)
+
+    @property
+    def maps(self) -> dict[str, str]:
+        """Each stream's map, by its fingerprint."""
+        return {stream: mapped.fingerprint for stream, mapped in self.map.items()}
+
     @property
     def state(self) -> Path:
         return self.state_dir or self.folder.state
@@ -58,6 +72,7 @@ class Plan(msgspec.Struct, frozen=True):
     """Each stream's paths, as the file system spells them."""
     file_bytes: int
     kafka_ends: list[tuple[str, int, int]]
+    maps: dict[str, str] = {}
 
     def ends(self) -> Offsets:
         return {(topic, partition): end for topic, partition, end in self.kafka_ends}

@@ -9,11 +9,11 @@ from typing import Any
 
 from bytewax.inputs import StatefulSourcePartition
 
+from beliefwax.connectors.mapping.rows import Batch
 from beliefwax.connectors.reader import Reader
-from beliefwax.schemas.decoding.tables import TableRows
-from beliefwax.schemas.messages import Counters, Events, Records, Signal
+from beliefwax.schemas.messages import Counters, Events, Signal
 
-Item = Records | TableRows | Events | Counters | Signal
+Item = Batch | Events | Counters | Signal
 
 _WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
 _FULL_BATCH_BYTES = 48 * 1024 * 1024

@@ -1,7 +1,7 @@
 """What travels between sources, operators and the sink."""
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
@@ -84,7 +84,7 @@ class Events:
     stream: str
     batch: "pa.RecordBatch"
     """The columns of the stream's ledger of events, less `seq`."""
-    originals: list[bytes] | None = None
+    originals: Sequence[bytes] | None = None
     """Each event's record, where it came as bytes: a model may yet refuse it."""
 
     def __len__(self) -> int:
