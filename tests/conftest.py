@@ -1,4 +1,5 @@
 import os
+import subprocess
 import uuid
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -47,3 +48,14 @@ def own_broker(tmp_path_factory):
 def prefix():
     """A topic prefix that no other test, and no earlier run, has used."""
     return f"test-{uuid.uuid4().hex[:12]}."
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 16 MB."""
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]).returncode:
+        pytest.skip("THE FULL DISK TESTS WERE NOT RUN: mounting a tmpfs needs root")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

@@ -168,8 +168,9 @@ def ledger_file_name(run: int, writer: int, number: int) -> str:
 
 def name_parts(name: str) -> tuple[int, int, int]:
     """A ledger file's run, writer and number."""
-    writer, run, number = map(int, name.removesuffix(".parquet").split("-"))
-    return run, writer, number
+    if not (parts := re.fullmatch(r"(\d+)-(\d+)-(\d+)\.parquet", name)):
+        raise BeliefwaxError(f"{name} is in a ledger, but no run wrote it; move it out of tables/")
+    return int(parts[2]), int(parts[1]), int(parts[3])
 
 
 def may_grow(files: list[Path]) -> set[Path]:

@@ -6,7 +6,7 @@ commit. Before it a crash has changed nothing; after it, whoever next takes the 
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -63,14 +63,18 @@ def finish(folder: StoreFolder) -> None:
         for target in deleted:
             target.unlink(missing_ok=True)
         for target in replaced:
-            if _scratch(target).exists():
-                _scratch(target).replace(target)
+            _put_in_place(target)
         for parent in filter(Path.exists, {target.parent for target in replaced + deleted}):
             sync(parent)
         folder.transaction_file.unlink()
         sync(folder.path)
     for leftover in folder.path.rglob(f".*{_PENDING}"):
         leftover.unlink()
+
+
+def _put_in_place(target: Path) -> None:
+    with suppress(FileNotFoundError):  # that was done before a crash
+        _scratch(target).replace(target)
 
 
 def _scratch(target: Path) -> Path:

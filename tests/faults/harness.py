@@ -101,6 +101,12 @@ class Flow:
         )
 
 
+def killed_at(step, *arguments, nth=1):
+    """Run a command that dies at one of the steps in inject/sitecustomize.py."""
+    faults = {"PYTHONPATH": str(Path(__file__).parent / "inject"), "KILL_AT": f"{step}:{nth}"}
+    beliefwax(*arguments, status=-signal.SIGKILL, env=os.environ | faults, start_new_session=True)
+
+
 def episodes(start, end):
     """Episodes whose scores depend on their order, and on each being applied once."""
     return [

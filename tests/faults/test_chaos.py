@@ -22,7 +22,7 @@ from tests.faults.harness import Flow, assert_undisturbed, last_published, produ
 from tests.faults.inject.sitecustomize import STEPS
 from tests.support import beliefwax, write_lines
 
-KILLS = int(os.environ.get("CHAOS_KILLS", "13"))
+KILLS = int(os.environ.get("CHAOS_KILLS", "14"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 KAFKA_KEYS = {"episodes": "owner_agent_id", "answers": "session", "scenes": "room"}
 PORTIONS_PER_KILL = 12

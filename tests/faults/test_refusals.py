@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 
 import pytest
 
@@ -96,16 +95,6 @@ def test_a_second_writer(store, log):
 def test_a_mistyped_call_leaves_no_store(tmp_path):
     assert "no such file" in refused(tmp_path / "store", tmp_path / "episodes.jsonl")
     assert not (tmp_path / "store").exists()
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk]).returncode:
-        pytest.skip("THE FULL DISK TESTS WERE NOT RUN: mounting a tmpfs needs root")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.mark.parametrize("processes", [1, 2])

@@ -13,6 +13,7 @@ from itertools import count
 STEPS = {
     "source-snapshot": ("flows.source:SourcePartition.snapshot", "after", None),
     "shard-snapshot": ("flows.shard_logic:ShardLogic.snapshot", "after", None),
+    "mid-changelog": ("connectors.store.changelog:Changelog.add", "after", None),
     "before-staging": ("connectors.store.staging:GrowingFile.stage", "before", lambda f: f._buffer),
     "mid-staging": ("connectors.store.staging:GrowingFile.stage", "after", lambda f: f._buffer),
     "staged": ("connectors.store.sink:LedgerWriter.snapshot", "after", lambda w: w._counters),
@@ -22,10 +23,19 @@ STEPS = {
     "resume": ("flows.preflight:publish", "midway", None),
     "final-publish": ("flows.run:recover", "before", None),
 }
+UPKEEP_STEPS = {
+    "before-commit": ("connectors.store.transaction:sync", "after", None),
+    "after-commit": (
+        "connectors.store.transaction:finish",
+        "before",
+        lambda folder: folder.transaction_file.exists(),
+    ),
+    "mid-transaction": ("connectors.store.transaction:_put_in_place", "after", None),
+}
 
 
 def kill_at(step, nth):
-    target, when, counts = STEPS[step]
+    target, when, counts = (STEPS | UPKEEP_STEPS)[step]
     module, _, path = target.partition(":")
     *owners, name = path.split(".")
     owner = import_module(f"beliefwax.{module}")
