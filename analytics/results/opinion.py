@@ -17,7 +17,7 @@ IS_FIRST = pl.col("episodes") == 1
 
 def overall(rules: Rules) -> pl.Expr:
     """It is linear, so it serves for shares of scores as it does for scores."""
-    weighted = (pl.col(name) * weight for name, weight in rules.query.overall.items())
+    weighted = (pl.col(name) * weight for name, weight in rules.weights().items())
     return pl.sum_horizontal(weighted).alias("overall")
 
 
@@ -30,8 +30,8 @@ def initial(rules: Rules, dimension: str) -> pl.Expr:
 
 
 def place_or_group(rules: Rules) -> pl.Expr:
-    group_of = _group_of(rules)
-    return pl.col("place").replace(group_of) if group_of else pl.col("place")
+    groups = group_of(rules)
+    return pl.col("place").replace(groups) if groups else pl.col("place")
 
 
 def with_members(query: Query, rules: Rules) -> Query:
@@ -46,8 +46,8 @@ def with_whole_groups(query: Query, rules: Rules) -> Query:
     """Widen `--place` to every place in the groups that it names or touches."""
     if "place" not in query.where:
         return query
-    group_of = _group_of(rules)
-    named = (group_of.get(place, place) for place in query.where["place"])
+    groups = group_of(rules)
+    named = (groups.get(place, place) for place in query.where["place"])
     return _with_places(query, named, rules.query.groups)
 
 
@@ -56,8 +56,12 @@ def _with_places(query: Query, names: Iterable[str], groups: dict[str, tuple[str
     return replace(query, where={**query.where, "place": places})
 
 
+def dimensions_of(rules: Rules) -> list[str]:
+    return [*rules.places.dimensions, "overall"]
+
+
 def dimensions_asked(rules: Rules, query: Query) -> list[str]:
-    every = [*rules.places.dimensions, "overall"]
+    every = dimensions_of(rules)
     return [name for name in every if name in query.where.get("dimension", every)]
 
 
@@ -86,6 +90,7 @@ def spread(
 
 def distribution(score: pl.Expr) -> pl.Expr:
     negative, positive = (score < 0).mean(), (score > 0).mean()
+    largest_side = pl.max_horizontal(negative, positive, 1 - negative - positive)
     return pl.struct(
         agents=pl.len().cast(pl.Int64),
         mean=score.mean(),
@@ -96,10 +101,10 @@ def distribution(score: pl.Expr) -> pl.Expr:
         p75=score.quantile(0.75, "linear"),
         p90=score.quantile(0.9, "linear"),
         share_negative=negative,
-        consensus=pl.max_horizontal(negative, positive, 1 - negative - positive),
+        consensus=pl.when(pl.len() > 1).then(largest_side),  # one agent is no consensus
         polarisation=(1 - score.mean().abs() / score.abs().mean()).fill_nan(0).clip(0, 1),
     )
 
 
-def _group_of(rules: Rules) -> dict[str, str]:
+def group_of(rules: Rules) -> dict[str, str]:
     return {place: group for group, places in rules.query.groups.items() for place in places}

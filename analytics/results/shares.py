@@ -18,6 +18,7 @@ from beliefwax.analytics.results.opinion import (
     per_dimension,
     place_or_group,
 )
+from beliefwax.analytics.results.pulls import addend, kept
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
 
@@ -30,21 +31,13 @@ _TOTALS = {"tag": pl.col("tags").list.join(" + "), "channel": pl.col("channel")}
 
 def addends(updates: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:
     """From `places.history`: the updates with each score replaced by its `add`."""
-    return updates.with_columns(
-        pl.col(name)
-        - _keep(name) * pl.when(IS_FIRST).then(initial(rules, name)).otherwise(pl.col(name).shift())
-        for name in rules.places.dimensions
-    )
-
-
-def _keep(dimension: str) -> pl.Expr:
-    return (1 - pl.col("alpha")) ** pl.col(f"{dimension}_steps")
+    return updates.with_columns(addend(rules, name) for name in rules.places.dimensions)
 
 
 def _shares(added: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:
     """From `addends`: each score's column holds the episode's share."""
     return added.with_columns(_belief=IS_FIRST.cum_sum()).with_columns(
-        pl.col(name) * _keep(name).shift(-1, fill_value=1).cum_prod(reverse=True).over("_belief")
+        pl.col(name) * kept(name).shift(-1, fill_value=1).cum_prod(reverse=True).over("_belief")
         for name in rules.places.dimensions
     )
 
@@ -67,7 +60,7 @@ def explain(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         left = (
             updates.lazy()
             .group_by("place")
-            .agg(_keep(name).product().alias(name) for name in dimensions)
+            .agg(kept(name).product().alias(name) for name in dimensions)
         )
         left = left.with_columns(pl.col(name) * initial(rules, name) for name in dimensions)
         rows = pl.concat([rows, left], how="diagonal")

@@ -1,0 +1,53 @@
+"""An episode's pull: the value towards which it moved a score.
+
+Scores start at 0 and grow with visits, so they say how well a place is known as much as how good
+it is. Pulls do not: their mean is steady while a place behaves the same.
+"""
+
+import polars as pl
+
+from beliefwax.analytics.ledgers import Ledgers
+from beliefwax.analytics.query import Query
+from beliefwax.analytics.results.opinion import IS_FIRST, initial
+from beliefwax.schemas.rules import Rules
+
+ALL_PLACES = "(all places)"
+
+
+def updates(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    """The updates with their pulls, up to the moment asked for and in no order."""
+    rows = query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
+    if ledgers.manifest.format > 1:
+        return rows
+    return with_pulls(rows.sort("agent", "place", "seq"), ledgers.rules)
+
+
+def with_pulls(chains: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:
+    """Pulls from the scores, for format 1. Each update must follow its belief's previous one."""
+    return chains.with_columns(
+        pl.when(pl.col(f"{name}_steps") == 0)
+        .then(0.0)
+        .when(pl.col("alpha") > 0)  # else the score did not move, and the pull is unknown
+        .then(addend(rules, name) / pl.col("alpha"))
+        .alias(f"pull.{name}")
+        for name in rules.places.dimensions
+    )
+
+
+def kept(dimension: str) -> pl.Expr:
+    """An episode turns a score into `score * kept + addend`."""
+    return (1 - pl.col("alpha")) ** pl.col(f"{dimension}_steps")
+
+
+def addend(rules: Rules, dimension: str) -> pl.Expr:
+    """Each update must follow its belief's previous one."""
+    score = pl.col(dimension)
+    before = pl.when(IS_FIRST).then(initial(rules, dimension)).otherwise(score.shift())
+    return score - kept(dimension) * before
+
+
+def weights_of(rules: Rules, dimension: str) -> dict[str, float]:
+    """What a dimension is made of: itself, or for `overall` those with a weight."""
+    if dimension != "overall":
+        return {dimension: 1.0}
+    return {name: weight for name, weight in rules.weights().items() if weight} or rules.weights()
