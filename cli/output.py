@@ -21,9 +21,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from beliefwax.cli.logs import printable
 from beliefwax.cli.options import Format
-from beliefwax.schemas.wording import shortened
+from beliefwax.schemas.wording import printable, shortened
 
 log = logging.getLogger(__name__)
 

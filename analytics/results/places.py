@@ -83,16 +83,17 @@ def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     def of(column: str, name: str = "overall") -> pl.Expr:
         return pl.col(column).filter(dimension == name).first()
 
+    rules = ledgers.rules
+    held = _held(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
+    held = held.collect().lazy()  # both branches read it
     return (
-        places(ledgers, query)
+        spread(held, "place", rules, query, distribution)
         .group_by("place")
         .agg(
-            *(
-                of("mean", name).alias(name)
-                for name in ("overall", *ledgers.rules.places.dimensions)
-            ),
+            *(of("mean", name).alias(name) for name in ("overall", *rules.places.dimensions)),
             *map(of, ("agents", "consensus", "polarisation")),
         )
+        .join(held.group_by("place").agg(pl.col("episodes").sum()), on="place")
         .sort(-pl.col("overall").round(12), "place")  # the last bits of a mean vary between calls
         .select(pl.int_range(1, pl.len() + 1).alias("rank"), pl.all())
     )
@@ -142,7 +143,8 @@ RESULTS = (
     ),
     Result(
         "ranking",
-        "One row per place (or group), the best first: its mean scores, and how far agents agree.",
+        "One row per place (or group), the best first: its mean scores, how far agents agree, "
+        "and the episodes behind them.",
         ranking,
         ("place", "agent"),
         AS_OF,

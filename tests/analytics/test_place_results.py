@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from beliefwax.analytics import BeliefwaxError, trends
+from beliefwax.analytics import BeliefwaxError
+from beliefwax.analytics.results import trends
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.schemas.rules import rules_from
 from tests.model_cases import at, run, stored
