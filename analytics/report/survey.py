@@ -10,13 +10,12 @@ import polars as pl
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query
-from beliefwax.analytics.results import places, shares, shifts, trends
+from beliefwax.analytics.results import places, shares, trends
 from beliefwax.analytics.results.opinion import overall, place_or_group
 
 _HISTORY_ROWS = 1_000_000
 _TREND_POINTS = 100
 _PLACES_SHOWN = 20
-_PLACES_TESTED = 200
 _LINES_SHOWN = 8
 
 
@@ -90,14 +89,7 @@ class Survey:
 
     @cached_property
     def shifts(self) -> pl.DataFrame:
-        place = place_or_group(self.rules)
-        busiest = (
-            self._beliefs.group_by(place)
-            .agg(pl.col("episodes").sum())
-            .top_k(_PLACES_TESTED, by=("episodes", "place"))
-        )
-        added = self._added.lazy().filter(place.is_in(busiest["place"].to_list()))
-        return shifts.shifts(added, self.rules, Query()).collect()
+        return self.result("shifts").filter(~pl.col("shared"))
 
     @cached_property
     def clock(self) -> str | None:

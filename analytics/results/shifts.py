@@ -1,161 +1,197 @@
-"""Places whose reputation has shifted, and when that began.
+"""Lasting changes in what episodes are like, at one place or at most of them together.
 
 Scores will not do for this: a moving average that starts at 0 drifts by itself, and lags. So the
-test is on each episode's pull, `add / alpha`, whose mean is steady while a place behaves the same.
+tests are on pulls.
 """
 
+import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
-from math import exp, log2
-from typing import Any
+from math import sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from beliefwax.analytics.ledgers import TIME, Ledgers
 from beliefwax.analytics.query import Query, Result, require_clock
-from beliefwax.analytics.results import places
-from beliefwax.analytics.results.opinion import dimensions_asked, overall, place_or_group
-from beliefwax.analytics.results.shares import addends
+from beliefwax.analytics.results import places, pulls
+from beliefwax.analytics.results.changepoints import FEWEST_BLOCKS, Series, changes
+from beliefwax.analytics.results.opinion import dimensions_of, group_of
+from beliefwax.analytics.results.pulls import ALL_PLACES
+from beliefwax.analytics.results.timeline import Timeline, timeline
+from beliefwax.schemas.arrays import Indices
 from beliefwax.schemas.rules import Rules
+from beliefwax.schemas.wording import counted
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+log = logging.getLogger(__name__)
 
 _BLOCKS = 500
-_FEWEST_BLOCKS = 16
 _FALSE_ALARMS = 0.01  # the odds of any, over all places and dimensions
-_LEAST_SIZE = 0.15  # of a typical pull; in a long history, far less is significant
+_FALSE_SHARED = 0.02  # for each dimension, before the test that most places show it
+_LEAST_SIZE = 0.15  # of a pull's standard deviation; in a long history, far less is significant
+_ROUNDING = 1e-6
+_FEWEST_SHARING = 3  # places
 _COLUMNS: dict[str, Any] = {
     "place": pl.String,
     "dimension": pl.String,
-    "tick": pl.Int64,
-    "time": TIME,
+    "bin": pl.Int64,
     "before": pl.Float64,
     "after": pl.Float64,
-    "change": pl.Float64,
     "p_value": pl.Float64,
+    "shared": pl.Boolean,
 }
 
 
-def shifts(added: pl.LazyFrame, rules: Rules, query: Query) -> pl.LazyFrame:
-    """From `addends`: one row per shift, the largest first."""
-    dimensions = dimensions_asked(rules, Query())
-    blocks = _blocks(added, rules).partition_by("place")
-    tests = len(blocks) * len(dimensions)
-    found = [row for of in blocks for name in dimensions for row in _shifts_in(of, name, tests)]
-    return query.in_period(
-        query.matching(pl.LazyFrame(found, _COLUMNS, orient="row"), "dimension")
-    ).sort(-pl.col("change").abs(), "place", "dimension")
+class _History(NamedTuple):
+    """One place in one dimension."""
+
+    bins: Indices
+    series: Series
+    deviation: float
+    """Of one episode's pull."""
+
+    def in_blocks(self) -> "_History":
+        """With neighbouring bins joined, to about equal sizes."""
+        sums, counts = self.series
+        block = (counts.cumsum() - counts) * _BLOCKS // counts.sum()
+        starts = np.flatnonzero(np.diff(block, prepend=-1))
+        # The last bits of a sum vary between calls, and must not break ties.
+        joined = Series(np.add.reduceat(sums, starts).round(9), np.add.reduceat(counts, starts))
+        return _History(self.bins[starts], joined, self.deviation)
 
 
-def _blocks(added: pl.LazyFrame, rules: Rules) -> pl.DataFrame:
-    """Each place's episodes in blocks of about equal size, with the sums of their pulls.
-
-    A tick is never split, since those who saw one fight are not separate evidence.
-    """
-    scores = dimensions_asked(rules, Query())
-    pulls = (
-        added.select(
-            (pl.col(*rules.places.dimensions) / pl.col("alpha")).fill_nan(0),
-            place_or_group(rules),
-            "tick",
-            "time",
-        )
-        .with_columns(overall(rules))
-        .collect()
-    )
-    clock = min("tick", "time", key=lambda name: pulls[name].null_count())
-    earlier = pl.col(clock).rank("min").cast(pl.Int64) - 1
+def shifts(line: Timeline, rules: Rules) -> pl.DataFrame:
+    """One row per shift, the largest first."""
+    histories = {name: _histories(line.bins, name) for name in dimensions_of(rules)}
+    tests = sum(_is_testable(each) for of in histories.values() for each in of.values())
+    rows = [row for name, of in histories.items() for row in _shifts_in(name, of, tests)]
+    onsets = line.bins.group_by("bin").agg(pl.col("tick", "time").min())
     return (
-        pulls.lazy()
-        .drop_nulls(clock)
-        .group_by("place", _block=(earlier * _BLOCKS // pl.len()).over("place"))
-        .agg(
-            pl.col("tick", "time").min(),
-            pl.col(scores).sum(),
-            (pl.col(scores) ** 2).sum().name.prefix("_squares_"),
-            episodes=pl.len(),
+        pl.DataFrame(rows, _COLUMNS, orient="row")
+        .join(onsets.cast({"time": TIME}), on="bin")
+        .with_columns(change=pl.col("after") - pl.col("before"))
+        .sort(-pl.col("change").abs().round(9), "place", "dimension", "bin")
+        .select(
+            "place", "dimension", "tick", "time", "before", "after", "change", "p_value", "shared"
         )
-        .filter(pl.len().over("place") >= _FEWEST_BLOCKS)
-        .sort("place", "_block")
-        .collect()
     )
 
 
-def _shifts_in(blocks: pl.DataFrame, dimension: str, tests: int) -> Iterator[tuple[Any, ...]]:
-    sums, counts = blocks[dimension].to_numpy(), blocks["episodes"].to_numpy()
-    least = _LEAST_SIZE * np.sqrt(blocks[f"_squares_{dimension}"].to_numpy().sum() / counts.sum())
-    chances = dict(_breaks(sums / counts, 0, _FALSE_ALARMS / tests))
-    edges = [0, *sorted(chances), len(sums)]
-    levels = [sums[start:end].sum() / counts[start:end].sum() for start, end in pairwise(edges)]
-    for edge, (before, after) in zip(edges[1:-1], pairwise(levels), strict=True):
-        if abs(after - before) > least:
-            place, tick, time = blocks.select("place", "tick", "time").row(edge)
-            yield place, dimension, tick, time, before, after, after - before, chances[edge] * tests
+def _histories(bins: pl.DataFrame, dimension: str) -> dict[str, _History]:
+    names = [f"{part}.{dimension}" for part in ("n", "sum", "squares")]
+    rows = bins.select("place", "bin", *names).filter(pl.col(names[0]) > 0)
+    at, counts, sums, squares = (rows[name].to_numpy() for name in ("bin", *names))
+    lengths = rows["place"].rle().struct.unnest()
+    histories = {}
+    for place, span in zip(lengths["value"], pairwise([0, *lengths["len"].cum_sum()]), strict=True):
+        own = slice(*span)
+        n = counts[own].sum()
+        variance = max(0, squares[own].sum() / n - (sums[own].sum() / n) ** 2)
+        histories[place] = _History(at[own], Series(sums[own], counts[own]), sqrt(variance))
+    return histories
 
 
-def _breaks(series: Floats, offset: int, level: float) -> Iterator[tuple[int, float]]:
-    """Split at the likeliest step, or else spell, if chance would hardly give it; then recurse."""
-    n = len(series)
-    ranks = pl.Series(series).round(12).rank().to_numpy() - (n + 1) / 2
-    if n < _FEWEST_BLOCKS or not ranks.any():
+def _is_testable(history: _History) -> bool:
+    return len(history.bins) >= FEWEST_BLOCKS and history.deviation > _ROUNDING
+
+
+def _shifts_in(
+    dimension: str, places: dict[str, _History], tests: int
+) -> Iterator[tuple[Any, ...]]:
+    """Each place is tested where most places shift together, and searched for shifts of its own."""
+    common = {}
+    for at, before, after, p_value in _shared_shifts(list(places.values())):
+        common[at] = after - before
+        yield ALL_PLACES, dimension, at, before, after, p_value, True
+    for place, history in places.items():
+        if not _is_testable(history):
+            continue
+        bins, series, deviation = history.in_blocks()
+        bin_at = {int(bins.searchsorted(at)): at for at in common if bins[0] < at <= bins[-1]}
+        given = {edge: common[at] for edge, at in bin_at.items()}
+        found = changes(series, _LEAST_SIZE * deviation, _FALSE_ALARMS, tests, given)
+        for edge, before, after, p_value, is_shared in found:
+            at = bin_at[edge] if is_shared else bins[edge]
+            yield place, dimension, at, before, after, p_value, is_shared
+
+
+def _shared_shifts(places: list[_History]) -> Iterator[tuple[int, float, float, float]]:
+    """The bin, the levels and the p-value of each shift of all episodes that most places show."""
+    if len(places) < _FEWEST_SHARING or not _is_testable(pooled := _pooled(places)):
         return
-    inner = np.arange(_FEWEST_BLOCKS // 2, n - _FEWEST_BLOCKS // 2 + 1, 1 + n // 250)
-    # Stretches overlap so much that they count as far fewer tries than there are.
-    for starts, ends, tries in (
-        (np.arange(1, n), np.array([n]), 2 * log2(n)),
-        (inner, inner, 4 * n),
-    ):
-        start, end = _oddest_stretch(ranks, starts, ends)
-        if start < end and (chance := tries * _chance(ranks, start, end)) < level:
-            edges = sorted({0, start, end, n})
-            yield from ((offset + edge, chance) for edge in edges[1:-1])
-            for first, last in pairwise(edges):
-                yield from _breaks(series[first:last], offset + first, level)
-            return
+    bins, series, deviation = pooled.in_blocks()
+    found = changes(series, _LEAST_SIZE * deviation, _FALSE_SHARED)
+    edges = [bins[0], *(bins[each.edge] for each in found), pooled.bins[-1] + 1]
+    for index, (edge, before, after, p_value, _) in enumerate(found):
+        if _is_widespread(places, edges[index : index + 3], after - before):
+            yield bins[edge], before, after, p_value
 
 
-def _oddest_stretch(ranks: Floats, starts: Indices, ends: Indices) -> tuple[int, int]:
-    sums = np.concatenate(([0], ranks.cumsum()))
-    size = ends - starts[:, None]
-    weight = np.where(size > 0, size * (len(ranks) - size), np.inf)
-    row, column = divmod(((sums[ends] - sums[starts, None]) ** 2 / weight).argmax(), len(ends))
-    return int(starts[row]), int(ends[column])
+def _pooled(places: list[_History]) -> _History:
+    """Each place counts against its own mean, so that traffic moving between places is no shift."""
+    at = np.concatenate([each.bins for each in places])
+    counts = np.bincount(at, np.concatenate([each.series.counts for each in places]))
+    residuals = np.concatenate([each.series.residuals([0, len(each.bins)]) for each in places])
+    mean = sum(each.series.sums.sum() for each in places) / counts.sum()
+    variance = sum(each.deviation**2 * each.series.counts.sum() for each in places) / counts.sum()
+    bins = np.flatnonzero(counts)
+    sums = np.bincount(at, residuals) + mean * counts
+    return _History(bins, Series(sums[bins], counts[bins]), sqrt(variance))
 
 
-def _chance(ranks: Floats, start: int, end: int) -> float:
-    """About the most that the odds of so odd a stretch can be, in a steady series.
-
-    Fights are rare and heavy, so this uses ranks and Bernstein's bound, not a normal tail.
-    """
-    share, gap = (end - start) / len(ranks), abs(ranks[start:end].sum())
-    skew = abs(1 - 2 * share) * np.abs(ranks).max() * gap / 3  # none, over half of the series
-    variance = share * (1 - share) * (ranks @ ranks) + skew
-    # Trouble comes in bouts, and blocks that resemble their neighbours are less evidence.
-    rest = np.concatenate(
-        [part - part.mean() for part in np.split(ranks, [start, end]) if len(part)]
-    )
-    likeness = np.clip(rest[1:] @ rest[:-1] / max(rest @ rest, 1e-9), 0, 0.95)
-    return 2 * exp(-(gap**2) / (2 * variance) * (1 - likeness) / (1 + likeness))
+def _is_widespread(places: list[_History], window: list[int], change: float) -> bool:
+    """Most places moved at least half as far, and it is clear without the clearest of them."""
+    moves, evidence = [], []
+    for bins, series, deviation in places:
+        start, edge, end = bins.searchsorted(window)
+        if start < edge < end:
+            before, after = series.part(start, end).levels([0, edge - start, end - start])
+            sizes = series.counts[start:edge].sum(), series.counts[edge:end].sum()
+            error = max(deviation, _ROUNDING) * sqrt(1 / sizes[0] + 1 / sizes[1])
+            moves.append((after - before) / change)
+            evidence.append((after - before) / error * np.sign(change))
+    if len(moves) < _FEWEST_SHARING:
+        return False
+    # Among equal places, the lower median keeps one half from speaking for the other.
+    is_majority = sorted(moves)[(len(moves) - 1) // 2] > 0.5
+    return bool(is_majority and sum(evidence) - max(evidence) > 3 * sqrt(len(moves) - 1))
 
 
 def _job(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    updates = places.history(ledgers, query)
+    """Every place is read whatever `--place` says, so that a row does not depend on it."""
+    rules = ledgers.rules
+    updates = pulls.updates(ledgers, replace(query, where=_only(query, "agent")))
     if query.since or query.until:
         require_clock(updates, "belief_updates", "time", "--as-of-tick")
-    return shifts(addends(updates, ledgers.rules), ledgers.rules, query)
+    line = timeline(updates, rules)
+    if line.left_out:
+        log.warning(
+            "shifts leaves out %s with no %s.", counted(line.left_out, "episode"), line.clock
+        )
+    rows = query.in_period(query.matching(shifts(line, rules).lazy(), "dimension"))
+    if asked := query.where.get("place"):
+        groups = group_of(rules)
+        rows = rows.filter(pl.col("place").is_in([groups.get(name, name) for name in asked]))
+    return rows
+
+
+def _only(query: Query, column: str) -> dict[str, tuple[str, ...]]:
+    return {name: values for name, values in query.where.items() if name == column}
 
 
 RESULTS = (
     Result(
         "shifts",
         "One row per lasting change in what agents meet or hear at a place (or group): the tick "
-        "and time at which it began, and an episode's mean pull on the score before and after.",
+        "and time at which it began, an episode's mean pull on the score before and after, and "
+        f"whether most places share it. Such a change also has a row for `{ALL_PLACES}`.",
         _job,
         ("place", "dimension", "agent"),
         ("since", "until", *places.AS_OF),
-        places.names,
+        lambda ledgers: pl.concat(
+            [places.names(ledgers), pl.LazyFrame({"place": [ALL_PLACES]})], how="diagonal"
+        ),
     ),
 )

@@ -42,7 +42,7 @@ def _reputation(survey: Survey, row: dict[str, Any]) -> Finding:
     place, is_good = row["place"], row["overall"] > 0
     pulls = {
         name: row[name] * weight * (1 if is_good else -1)
-        for name, weight in survey.rules.query.overall.items()
+        for name, weight in survey.rules.weights().items()
     }
     strongest = sorted(pulls, key=pulls.__getitem__, reverse=True)
     reasons = [name for name in strongest[:2] if pulls[name] > pulls[strongest[0]] / 2]
@@ -79,7 +79,7 @@ def _shift(survey: Survey, row: dict[str, Any]) -> Finding:
     shifts = survey.shifts.filter(place=place, dimension=dimension).height
     return Finding(
         "trends",
-        "good" if change * survey.rules.query.overall.get(dimension, 1) > 0 else "bad",
+        "good" if change * survey.rules.weights().get(dimension, 1) > 0 else "bad",
         f"{happened} around {when}",
         f"Until then an episode there pulled {dimension} towards {score(row['before'])} on "
         f"average; after that, towards {score(row['after'])}."
@@ -151,7 +151,7 @@ def _places(survey: Survey) -> Iterator[Panel]:
             "Scores run from -1 to 1, and real ones are small, so colour is relative to each "
             "column's extreme. Red is the bad end."
             + (f" These are the best and worst {shown} of {places:,}." if shown < places else ""),
-            {"": charts.heat_map(survey.shown, survey.rules.query.overall, _dimensions(survey))},
+            {"": charts.heat_map(survey.shown, survey.rules.weights(), _dimensions(survey))},
         )
 
 
