@@ -25,6 +25,13 @@ class Query:
     as_of_tick: int | None = None
     every: int | None = None
     """The ticks between the rows of a trend."""
+    chain: tuple[str, ...] = ()
+    """Whose belief about whose belief, the outermost first."""
+    why: bool = False
+    text: str | None = None
+    """What to search for."""
+    budget: int | None = None
+    """The most characters of prompt text."""
 
     def groups(self, known: Mapping[str, pl.Expr]) -> list[pl.Expr]:
         """What `by` names, among the groupings that a result knows."""
@@ -92,6 +99,9 @@ class Result:
                 f"{self.name} does not take {_flag(min(stray))}; it takes {', '.join(self.flags)}"
             )
         by = [part.strip() for text in _several(given.get("by", ())) for part in text.split(",")]
+        chain = given.get("chain", ())
+        if isinstance(chain, str):  # a list is taken as it is, so its names may have commas
+            chain = filter(None, map(str.strip, chain.split(",")))
         return Query(
             {name: _several(given[name]) for name in self.filters if name in given},
             tuple(dict.fromkeys(filter(None, map(str.lower, by)))),
@@ -100,6 +110,10 @@ class Result:
             as_of=_moment("as_of", given.get("as_of"), time.max),
             as_of_tick=given.get("as_of_tick"),
             every=given.get("every"),
+            chain=_several(chain),
+            why=bool(given.get("why")),
+            text=given.get("text"),
+            budget=given.get("budget"),
         )
 
 

@@ -140,13 +140,23 @@ class Store:
                 raise BeliefwaxError(f"SQL: {message}") from None
 
     def analyze(self) -> list[Path]:
-        """Write every result to `results/NAME.parquet`, each replaced in one step."""
+        """Write every result to `results/NAME.parquet`, each replaced in one step.
+
+        A result that is refused, as one past its limit is, is left out with a warning.
+        """
         paths = []
         with open_ledgers(self) as ledgers:
             for name, result in RESULTS.items():
-                paths.append(self._folder.results / f"{name}.parquet")
-                with replacing(paths[-1]) as scratch:
-                    result.job(ledgers, Query()).collect().write_parquet(scratch)
+                path = self._folder.results / f"{name}.parquet"
+                try:
+                    rows = result.job(ledgers, Query())
+                except BeliefwaxError as refusal:
+                    log.warning("Left out %s", refusal)
+                    path.unlink(missing_ok=True)  # an earlier one would pass for today's
+                    continue
+                with replacing(path) as scratch:
+                    rows.collect().write_parquet(scratch)
+                paths.append(path)
         return paths
 
 

@@ -60,9 +60,9 @@ def write_sections(
                 file.write(_table(frame, file))
 
 
-def say(text: str) -> None:
-    with _opened(None) as file:
-        file.write(f"{text}\n".encode())
+def say(text: str, output: Path | None = None, end: str = "\n") -> None:
+    with _opened(output) as file:
+        file.write(f"{text}{end}".encode())
 
 
 @contextmanager
@@ -90,7 +90,8 @@ def _encoded(frame: pl.DataFrame, form: Format, json_columns: Sequence[str]) -> 
             continue
         lines = rows.drop(json_columns).write_ndjson().encode().splitlines()
         for name in json_columns:
-            members = (f',"{name}":{value or "null"}}}'.encode() for value in rows[name])
+            key = _json(name)
+            members = (f",{key}:{value or 'null'}}}".encode() for value in rows[name])
             lines = [line[:-1] + member for line, member in zip(lines, members, strict=True)]
         yield b"\n".join([*lines, b""])
 

@@ -45,6 +45,14 @@ def query(
     as_of_tick: AsOfTick = None,
     alpha: Annotated[float | None, typer.Option(help="The cost of a rubber stamp.")] = None,
     beta: Annotated[float | None, typer.Option(help="The cost of a miss.")] = None,
+    chain: Annotated[
+        str | None, typer.Option(help="Where A thinks that B thinks it is.", metavar="A,B")
+    ] = None,
+    why: Annotated[bool | None, typer.Option("--why", help="Name the event behind it.")] = None,
+    text: Annotated[str | None, typer.Option(help="What the memories should bear on.")] = None,
+    budget: Annotated[
+        int | None, typer.Option(help="As prompt text within so many characters.", metavar="N")
+    ] = None,
     agent: Filter = None,
     place: Filter = None,
     dimension: Filter = None,
@@ -77,7 +85,7 @@ def query(
         del options[own]
 
     from beliefwax.analytics import Store
-    from beliefwax.analytics.catalog import JSON_COLUMNS, RESULTS
+    from beliefwax.analytics.catalog import RESULTS, json_columns
     from beliefwax.cli.output import say, write
 
     if name is None:
@@ -86,7 +94,10 @@ def query(
             say(fill(result.description, 100, initial_indent=label, subsequent_indent=" " * 18))
         return
     frame = Store(store, rules=rules).query(name, **options)
-    write(frame, format, output, JSON_COLUMNS.get(name.lower(), ()))
+    if budget is not None and format is Format.TABLE:  # a table would cut the block short
+        say("".join(frame["text"]), output, end="")
+    else:
+        write(frame, format, output, json_columns(name.lower(), frame.columns))
     if frame.height <= 1:  # the team's yield is one row, even of nothing
         hint_if_empty(store, no_rows=frame.is_empty() and not any(options.values()))
     if "merge_unknown" in frame.columns and (unknown := frame["merge_unknown"].sum()):

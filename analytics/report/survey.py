@@ -10,13 +10,14 @@ import polars as pl
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query
-from beliefwax.analytics.results import places, shares, trends
+from beliefwax.analytics.results import places, scenes, shares, trends
 from beliefwax.analytics.results.opinion import overall, place_or_group
 
 _HISTORY_ROWS = 1_000_000
 _TREND_POINTS = 100
 _PLACES_SHOWN = 20
 _LINES_SHOWN = 8
+_FALSE_BELIEFS_SHOWN = 8
 
 
 class Survey:
@@ -116,6 +117,11 @@ class Survey:
         return trends.over_time(
             updates, period, self.rules, Query(), lambda score: pl.struct(mean=score.mean())
         ).collect()
+
+    @cached_property
+    def false_beliefs(self) -> tuple[pl.DataFrame, int]:
+        """The first few, and how many there are: all of them might not fit in memory."""
+        return scenes.first_false_beliefs(self.ledgers, _FALSE_BELIEFS_SHOWN)
 
     @cached_property
     def declining(self) -> pl.DataFrame:

@@ -10,14 +10,13 @@ from beliefwax.schemas.wording import counted
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
-    wrong = survey.result("false-beliefs")
-    for row in wrong.sort("closed", maintain_order=True).head(1).to_dicts():
+    wrong, total = survey.false_beliefs
+    for row in wrong.head(1).to_dicts():
         yield Finding(
             "scenes",
             "plain",
-            f"Agents hold {counted(wrong.height, 'false belief')} about where things are",
-            f"In {row['room']}, {row['subject']} thinks that the {row['container']} holds "
-            f"{row['holds'] or 'nothing'}. It holds {row['truth'] or 'nothing'}.",
+            f"Agents hold {counted(total, 'false belief')} about where things are",
+            f"In {row['room']}, {row['subject']} thinks that {_mistake(row)}",
             survey.command("query", "false-beliefs"),
         )
     for row in survey.declining.head(1).to_dicts():
@@ -38,6 +37,14 @@ def findings(survey: Survey) -> Iterator[Finding]:
             + _others(survey.unhealthy, "module"),
             survey.command("query", "health", "--agent", row["agent"]),
         )
+
+
+def _mistake(row: dict[str, str]) -> str:
+    if "item" in row:  # containers hold many items, so a belief is about an item
+        held, truth = (row[name] or "no container" for name in ("holds", "truth"))
+        return f"the {row['item']} is in {held}. It is in {truth}."
+    held, truth = (row[name] or "nothing" for name in ("holds", "truth"))
+    return f"the {row['container']} holds {held}. It holds {truth}."
 
 
 def _others(rows: pl.DataFrame, name: str) -> str:
@@ -64,10 +71,14 @@ def sections(survey: Survey) -> Iterator[Section]:
 
 
 def _false_beliefs(survey: Survey) -> Iterator[Panel]:
-    wrong = survey.result("false-beliefs").sort("closed", maintain_order=True)
-    wrong = wrong.with_columns(pl.col("holds", "truth").fill_null("(empty)"))
-    columns = ("room", "subject", "container", "holds", "truth")
-    yield table("Who is wrong about what a container holds, open rooms first", wrong, *columns)
+    wrong, total = survey.false_beliefs
+    about, absent = ("item", "(nowhere)") if "item" in wrong else ("container", "(empty)")
+    yield table(
+        "Who is wrong about where things are, open rooms first",
+        wrong.with_columns(pl.col("holds", "truth").fill_null(absent)),
+        *("room", "subject", about, "holds", "truth"),
+        note=f"These are {wrong.height} of {total:,}." if total > wrong.height else "",
+    )
 
 
 def _loops(survey: Survey) -> Iterator[Panel]:
