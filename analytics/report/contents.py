@@ -1,10 +1,11 @@
 """A report's findings and sections, from each subject in turn."""
 
+from beliefwax.analytics.report import team
 from beliefwax.analytics.report.parts import Finding, Section
 from beliefwax.analytics.report.subjects import agents, escalations, places, quality
 from beliefwax.analytics.report.survey import Survey
 
-_SUBJECTS = (places, escalations, agents, quality)
+_SUBJECTS = (team, places, escalations, agents, quality)
 
 
 def findings(survey: Survey) -> list[Finding]:
