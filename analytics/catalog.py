@@ -13,12 +13,14 @@ from beliefwax.analytics.results import (
     shares,
     shifts,
     tools,
+    track_record,
     vitals,
 )
 from beliefwax.schemas.vitals import DOMAINS
 
 _EVERY = (
     *places.RESULTS,
+    *track_record.RESULTS,
     *shares.RESULTS,
     *shifts.RESULTS,
     *queen.RESULTS,
@@ -48,6 +50,7 @@ def aggregates(ledgers: Ledgers) -> list[Aggregate]:
     """What queries for the present read in place of history."""
     return [
         places.latest_beliefs(ledgers),
+        track_record.pull_sums(ledgers),
         queen.DAILY_LINES,
         scenes.SCENES,
         memory.latest_items(ledgers),

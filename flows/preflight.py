@@ -24,7 +24,6 @@ from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.pinning import for_store, forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
-from beliefwax.flows.upkeep.upgrade import upgrade_ledgers
 from beliefwax.operators.runtime.shard import SHARDS
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
@@ -83,6 +82,8 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         folder.clear()
         manifest = _new_manifest()
     elif manifest.format < FORMAT:
+        from beliefwax.flows.upkeep.upgrade import upgrade_ledgers  # Polars is slow to import
+
         log.info(
             "Upgrading %s to format %d; earlier releases will not open it.", folder.path, FORMAT
         )
