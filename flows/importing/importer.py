@@ -22,7 +22,7 @@ from beliefwax.schemas.events import Event
 
 _COMMIT_EVERY = 2.0
 _LOOK_EVERY = 1.0
-_LOOKING_FRACTION = 0.05
+_BUSY_FRACTION = 0.1  # of the time, while following
 _GIT_EVERY = 15.0
 _LOGS_KEPT_OPEN = 64
 _EMPTYING = "emptying"
@@ -83,9 +83,9 @@ class Importer:
             self._read_logs(lambda *_: None)
             if began > git_due:
                 self._read_clones()
-                git_due = time.monotonic() + _GIT_EVERY
+                git_due = began + max(_GIT_EVERY, (time.monotonic() - began) / _BUSY_FRACTION)
             self._hand_over()
-            pause = min(_GIT_EVERY, (time.monotonic() - began) / _LOOKING_FRACTION)
+            pause = min(5 * _LOOK_EVERY, (time.monotonic() - began) / _BUSY_FRACTION)
             resume_at = time.monotonic() + max(_LOOK_EVERY, pause)
             while time.monotonic() < resume_at and not is_over():
                 time.sleep(0.05)
@@ -115,7 +115,8 @@ class Importer:
                 committed = time.monotonic()
 
     def _changed_logs(self) -> Iterator[_Changed]:
-        for path in map(Path.absolute, log_files(self._selection.logs)):
+        for named in log_files(self._selection.logs):
+            path = named.absolute()
             try:
                 status = path.stat()
                 stat = status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -127,7 +128,7 @@ class Importer:
                 elif (found := recognise(path)) and found.source in self._selection.sources:
                     self.totals.passed_over.pop(path, None)
                     yield _Changed(*found, path, stat)
-                elif status.st_size:
+                elif status.st_size and (path.suffix != ".json" or named in self._selection.logs):
                     why = f"a log of {found.source}" if found else "not a log of a known format"
                     self.totals.passed_over[path] = why
             except OSError as error:
@@ -148,6 +149,8 @@ class Importer:
                 self._added += self._index.add(event)
             if stopping.requested():
                 return False
+        if file.holds_back:
+            self.totals.passed_over[changed.path] = "only the last line, which is not whole yet"
         for event in reader.unfinished():
             self._added += self._index.add(event)
         self._index.notes.put(f"file {changed.path}", "", changed.stat)
@@ -159,7 +162,7 @@ class Importer:
     def _events(self, reader: LogReader, line: bytes, *, is_repaired: bool = False) -> list[Event]:
         try:
             return list(reader.read(line))
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError):
             objects = [] if is_repaired else repair(line)
         if not objects:
             self.totals.skipped_lines[_DAMAGED] += 1

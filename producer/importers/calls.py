@@ -76,7 +76,7 @@ class Call:
     """Those that only one source has."""
 
     def touches(self, files: Iterable[str]) -> None:
-        self.files = tuple(dict.fromkeys(files))[:_MAX_FILES]
+        self.files = tuple(file for file in dict.fromkeys(files) if file != ".")[:_MAX_FILES]
         self.session.touched.update((file.rpartition("/")[2], file) for file in self.files)
 
     @property

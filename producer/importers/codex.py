@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -210,9 +211,13 @@ def _escalation(call: Call) -> Answer:
 
 
 def _begins_with(call: Call, prefix: tuple[str, ...]) -> bool:
-    try:
-        words = shlex.split((call.command_line or "")[:4000])
-    except ValueError:
-        return False
     is_whole_script = prefix[1:] == ("-lc", call.command_line)
-    return is_whole_script or tuple(words[: len(prefix)]) == prefix
+    return is_whole_script or _words((call.command_line or "")[:4000])[: len(prefix)] == prefix
+
+
+@lru_cache(maxsize=64)
+def _words(command_line: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command_line))
+    except ValueError:
+        return ()

@@ -52,8 +52,10 @@ class Git:
         if not head or self._notes.get(topic, str) == [state]:
             return
         landed: dict[tuple[str, str], int] = {}
+        on_head = set()
         since = self._since(head)
         for commit in commits(self._clone, head, since) if since is not None else ():
+            on_head.add(commit.hash)
             work = self._work_in(commit)
             yield from self._regrets(commit, work)
             if work:
@@ -62,7 +64,7 @@ class Git:
                 landed[author.session, commit.hash] = commit.committed
                 for lines in files.values():
                     self._latest.update(dict.fromkeys(lines, commit.authored))
-        yield from self._merges(landed)
+        yield from self._merges(landed, on_head)
         self._notes.put(topic, "", state)
 
     def _since(self, head: str) -> float | None:
@@ -140,12 +142,12 @@ class Git:
                     if time >= earliest and line in files.get(change.old_name, ()):
                         yield author, change.old_name
 
-    def _merges(self, landed: dict[tuple[str, str], int]) -> Iterator[Merge]:
+    def _merges(self, landed: dict[tuple[str, str], int], on_head: set[str]) -> Iterator[Merge]:
         """A commit that leaves HEAD, or comes back, does so at the time when that is seen."""
         topic, now = f"landed {self._clone}", datetime.now(UTC)
         before = {(s, c): was for s, c, was in self._notes.get(topic, tuple[str, str, bool])}
         for session, commit in landed | before:
-            is_on_head, was = (session, commit) in landed, before.get((session, commit))
+            is_on_head, was = commit in on_head, before.get((session, commit))
             if is_on_head != was:
                 self._notes.put(topic, f"{session} {commit}", (session, commit, is_on_head))
                 is_first = was is None

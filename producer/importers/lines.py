@@ -20,6 +20,8 @@ _LANDMARK_BYTES = 256
 class LogFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.holds_back = False
+        """Whether the last line was left out."""
         self._offset = 0
         self._landmark = b""
 
@@ -31,6 +33,7 @@ class LogFile:
 
     def lines(self) -> Iterator[bytes]:
         """Leaves out a last line that is still being written. One that is too long is cut."""
+        self.holds_back = False
         with self._open() as file:
             while line := file.readline(MAX_LINE_BYTES):
                 size = len(line)
@@ -42,7 +45,8 @@ class LogFile:
                 elif size < 8 and line.strip() == b"{":  # the file is one indented object
                     line += file.read(MAX_LINE_BYTES)
                     size = len(line)
-                elif not line.endswith(b"\n") and not repair(line):
+                elif not line.endswith(b"\n") and not _is_whole(line):
+                    self.holds_back = not line.isspace()
                     return
                 self._offset += size
                 self._landmark = line[-_LANDMARK_BYTES:]
@@ -77,6 +81,10 @@ def repair(line: bytes) -> list[bytes]:
     except (ValueError, RecursionError):
         pass
     return objects
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.rstrip().endswith(b"}") and bool(repair(line))
 
 
 def lenient(text: str | msgspec.Raw, kind: Any) -> Any:

@@ -34,6 +34,7 @@ _BY_CONTEXT = [
             rf"""(?i)((?:{_SECRET_NAME}\\?["']?\]?(?: *(?::=|=>|=(?!=)) *|: *(?=\\?["']|\S*\d))"""
             rf"|(?:passw(?:or)?d|secret|api[_-]?key): +(?=\S+$|\S+\n)"
             rf"|--[\w-]{{0,30}}{_SECRET_NAME} +(?!-)"
+            r"""|[_-]key\\?["']? *[=:] *(?=\\?["']?[\w+/-]{16})(?=\S*\d)"""
             r"|aws_secret_access_key +|password is +(?=\S*\d))"
             rf"""(?!\\?["'`]?[$<\[]))""" + _VALUE,
         ),
@@ -48,6 +49,7 @@ _PREFIXED = re.compile(
 )
 _LONGEST_WORD = 1000
 _RUN = re.compile(r"[\w+/=-]{20,}", re.ASCII)
+_HEX_PART = re.compile(r"(?<![a-zA-Z0-9])[0-9a-f]{4,}(?![a-zA-Z0-9])")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _HOME = re.compile(
     r"""(?:(?<![\w.~-])(?:/mnt/[a-z]|/[a-z]|/var|/usr|/export)?|(?<=\\n)|(?<=-[A-Za-z]))"""
@@ -97,7 +99,8 @@ def _scrub_word(word: str) -> str:
 
 def _is_random(run: str) -> bool:
     """Names and paths are made of words; a key changes between cases and digits all the time."""
-    if run.islower() or run.isupper():  # hashes and UUIDs are no secrets
+    run = _HEX_PART.sub("", run)  # hashes and UUIDs are no secrets
+    if run.islower() or run.isupper():
         return False
     syllables = _SYLLABLE.findall(run)
     letters = sum(map(len, syllables))

@@ -8,8 +8,10 @@ from itertools import dropwhile
 _TOKEN = re.compile(r"""#.*|[;&|\n(){}]|(?:[^\s;&|()'"\\]|\\[\s\S]|'[^']*'|"(?:[^"\\]|\\.)*")+""")
 _PROGRAM = re.compile(r"[\w.+\[-]{1,60}")
 _SUBCOMMAND = re.compile(r"[a-z][\w:.-]{0,40}")
-_PRELUDE = re.compile(r"\w+=.*|-.*|\d+[smh]?|!|env|time|timeout|nice|command|exec|do|then", re.S)
-_SETTING_UP = {"cd", "pushd", "export", "set", "source", ".", "sleep", "echo", "printf", "for"}
+_PRELUDE = re.compile(
+    r"\w+=.*|-.*|\d+[smh]?|!|env|time|timeout|nice|command|exec|if|then|while|until|do", re.DOTALL
+)
+_SETTING_UP = re.compile(r"cd|pushd|export|set|source|\.|sleep|echo|printf|for|true|mktemp")
 _OPTIONS_WITH_VALUES = {"-C", "-c", "-R", "--repo", "-n", "--namespace", "--prefix", "--filter"}
 _WITH_SUBCOMMANDS = re.compile(
     r"apt|apt-get|aws|az|bazel|brew|bun|bundle|cargo|composer|deno|docker|dotnet|gcloud|gh|git|go"
@@ -34,7 +36,7 @@ def _short_name(command_line: str) -> str | None:
     for words in _simple_commands(command_line):
         program = words[0].strip("'\"").rpartition("/")[2]
         if _PROGRAM.fullmatch(program):
-            if program not in _SETTING_UP:
+            if not _SETTING_UP.fullmatch(program):
                 return _with_subcommand(program, words[1:])
             first = first or program
     return first

@@ -36,12 +36,15 @@ def log_files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_file():
             yield path
-        for folder, subfolders, names in os.walk(path):
+        errors: list[OSError] = []
+        for folder, subfolders, names in os.walk(path, onerror=errors.append):
             subfolders[:] = sorted({*subfolders} - _NOT_ENTERED)
             for name in sorted(names):
                 file = Path(folder, name)
                 if _SUFFIXES.intersection(map(str.lower, file.suffixes)) and file.is_file():
                     yield file
+        # Reading such a folder fails in the same way, and is then reported as a file's failure is.
+        yield from (Path(error.filename) for error in errors if isinstance(error, PermissionError))
 
 
 def recognise(path: Path) -> Recognised | None:
