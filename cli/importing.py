@@ -13,7 +13,7 @@ from beliefwax.cli.progress import Progress
 from beliefwax.flows.importing.destinations import Destination, EventFolder
 from beliefwax.flows.importing.importer import Importer, Totals
 from beliefwax.flows.importing.index import STREAMS, open_index
-from beliefwax.flows.importing.selection import Selection
+from beliefwax.flows.importing.selection import SOURCES, Selection
 from beliefwax.flows.process import stopping
 from beliefwax.producer.importers.privacy import Privacy
 from beliefwax.producer.importers.secrets import scrub
@@ -65,6 +65,20 @@ def into_store(request: Request, store: Path) -> None:
         if request.follow or any(folder.imported.glob("*.jsonl")):
             with following(importer, settings) if request.follow else nullcontext():
                 run_and_summarise(settings)
+            if request.selection.sources == SOURCES and not stopping.requested():
+                _conclude(store, folder.imported)
+
+
+def _conclude(store: Path, imported: Path) -> None:
+    from beliefwax.analytics import Store
+    from beliefwax.cli.findings import print_findings
+
+    print_findings(store)
+    report = store / "report.html"
+    newest = max(file.stat().st_mtime_ns for file in imported.glob("*.jsonl"))
+    if not report.exists() or report.stat().st_mtime_ns <= newest:
+        Store(store).report(report)
+    print(f"\nThe report, with charts: {report}")
 
 
 @contextmanager

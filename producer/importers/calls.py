@@ -110,6 +110,7 @@ class Call:
             "summary": self.summary or self.command_line or file,
             **self.details,
         }
+        target: str | None
         if command:
             target = f"command:{command}"
         elif file and session.repo and not file.startswith(("/", "~")):

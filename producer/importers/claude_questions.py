@@ -11,7 +11,8 @@ from beliefwax.producer.importers.calls import Call, Session, closing_question
 from beliefwax.producer.importers.claude_lines import Input, Line, Question
 from beliefwax.producer.importers.halves import Ending
 from beliefwax.producer.importers.reader import Context
-from beliefwax.schemas.queen import Answer, Verdict
+from beliefwax.schemas.queen import Answer
+from beliefwax.schemas.reading import Verdict
 
 ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
 

@@ -112,9 +112,10 @@ def _is_random(run: str) -> bool:
 def _formats() -> re.Pattern[str]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class  # slow
 
+    detectors: dict[str, type] = get_mapping_from_secret_type_to_class()
     patterns = [
         "(?{}{}:{})".format("i" * bool(p.flags & re.I), "x" * bool(p.flags & re.X), p.pattern)
-        for name, detector in get_mapping_from_secret_type_to_class().items()
+        for name, detector in detectors.items()
         if name not in _NOT_SECRETS
         for p in getattr(detector, "denylist", ())
     ]
