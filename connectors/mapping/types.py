@@ -96,5 +96,7 @@ def _type_of(first: pa.Array, mark: str | None) -> ColumnType:
         return "boolean"
     if re.fullmatch("0[0-9]+|[0-9]{19,}", text):  # an id
         return "text"
-    candidates: tuple[ColumnType, ...] = ("integer", "number", "time", "list")
+    candidates: tuple[ColumnType, ...] = ("integer", "number", "time", "list of numbers", "list")
+    if text == "[]":
+        return "list"
     return next((to for to in candidates if not convert(first, to, mark).null_count), "text")

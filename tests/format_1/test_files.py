@@ -5,6 +5,7 @@ files end in half a line, and `files/after/` holds them and one Parquet file onc
 `files/beliefs.csv` is what that commit made of both. None of it may ever be written again.
 """
 
+import gzip
 import pickle
 import shutil
 import sqlite3
@@ -16,7 +17,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import Store
-from tests.support import beliefwax
+from beliefwax.flows.recovery import read_committed
+from tests.connectors.files.reading import Source
+from tests.support import beliefwax, episode, write_lines
 
 HERE = Path(__file__).parent / "files"
 READ_BEFORE, READ_AFTER = 46, 57
@@ -46,8 +49,9 @@ def counts(store):
     return Store(store).status().select("read", "duplicates", "dead_letters").sum().row(0)
 
 
-def test_it_neither_refuses_nor_repeats_its_files(store, events):
-    pretend_it_read(events, store)
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_it_neither_refuses_nor_repeats_its_files(store, events, has_moved):
+    pretend_it_read(events.with_name("elsewhere") if has_moved else events, store)
     beliefwax("run", events, "--store", store)
     assert counts(store) == (READ_BEFORE, 0, 2)
 
@@ -64,3 +68,18 @@ def test_it_refuses_a_file_that_has_changed(store, events):
     sheet = events / "episodes-2.csv"
     sheet.write_bytes(sheet.read_bytes().replace(b"b3;", b"b9;"))
     assert "has changed" in beliefwax("run", events, "--store", store, status=1).stderr
+
+
+def test_files_that_were_renamed_compressed_and_rotated_since_give_only_what_is_new(store, events):
+    pretend_it_read(events, store)
+    shutil.copytree(HERE / "after", events, dirs_exist_ok=True)
+    (events / "episodes-5.parquet").rename(events / "episodes-9.parquet")
+    for log in (events / "episodes-1.csv", events / "episodes-6.jsonl"):
+        log.with_name(f"{log.name}.1.gz").write_bytes(gzip.compress(log.read_bytes()))
+        log.write_bytes(b"")
+    write_lines(events / "episodes-6.jsonl", [episode()])
+    source = Source(events)
+    source.state = read_committed(store / "state").files("episodes")
+    assert len(source.run()) == READ_AFTER - READ_BEFORE + 1
+    assert not any(key.startswith("/") for key in source.state), "every position is upgraded"
+    assert source.run(events.rename(events.with_name("moved"))) == []
