@@ -31,7 +31,6 @@ from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import Routed, route_step
-from beliefwax.operators.runtime.time_order import TimeOrder
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.messages import Counters, Rows, Signal
 
@@ -91,8 +90,7 @@ def build_dataflow(worker: Worker) -> Dataflow:
 
     records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
     mapped = step("map", records, map_step)
-    decoded = step("decode", mapped, DecodeStep())
-    events = step("check_order", decoded, TimeOrder())
+    events = step("decode", mapped, DecodeStep())
     routed = step("route", events, partial(route_step, models, manifest.shards))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]

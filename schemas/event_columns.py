@@ -1,5 +1,6 @@
 """Events as an Arrow batch, and back."""
 
+import struct
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import repeat
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import astuple
 
+from beliefwax.schemas.arrays import packed
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.event_fields import Field, event_columns, fields_of
 from beliefwax.schemas.events import Event, Instant, instant_of
@@ -51,6 +53,8 @@ def _arrays(fields: Sequence[Field], structs: Sequence[Any]) -> Iterator[pa.Arra
             yield pa.nulls(len(values), ARROW_TYPES[kind])
         elif kind is Json:
             yield _json_texts(values, field.default)
+        elif kind in (int, float):
+            yield _numbers(values, kind)
         else:
             yield pa.array(values, ARROW_TYPES[kind])
 
@@ -59,13 +63,23 @@ def _are_null(values: Sequence[Any]) -> bool:
     return values[0] is None and values.count(None) == len(values)
 
 
+def _numbers(values: Sequence[Any], kind: type) -> pa.Array:
+    try:
+        buffer = pa.py_buffer(packed(values, "q" if kind is int else "d"))
+    except struct.error:  # some are null
+        return pa.array(values, ARROW_TYPES[kind])
+    return pa.Array.from_buffers(ARROW_TYPES[kind], len(values), [None, buffer])
+
+
 def _times(times: Sequence[Any], millis: Sequence[float | None]) -> pa.Array:
+    kind = ARROW_TYPES[Instant]
     if not _are_null(times):
-        return pa.array(map(instant_of, repeat("time"), times, millis), ARROW_TYPES[Instant])
-    micros = np.rint(np.array(millis, np.float64) * 1000)
-    is_null = np.isnan(micros)
-    micros[is_null] = 0
-    return pa.array(micros.astype(np.int64), ARROW_TYPES[Instant], mask=is_null)
+        return pa.array(list(map(instant_of, repeat("time"), times, millis)), kind)
+    given = (
+        _numbers(millis, float) if not _are_null(millis) else pa.nulls(len(millis), pa.float64())
+    )
+    micros = np.rint(np.frombuffer(given.buffers()[1], count=len(given)) * 1000).astype(np.int64)
+    return pa.Array.from_buffers(kind, len(given), [given.buffers()[0], pa.py_buffer(micros)])
 
 
 def _json_texts(values: Sequence[Any], default: Any) -> pa.Array:
@@ -76,7 +90,7 @@ def _json_texts(values: Sequence[Any], default: Any) -> pa.Array:
     return pa.array(lines, pa.binary()).view(pa.string())
 
 
-def _structs(struct: Any, fields: Sequence[Field], batch: pa.RecordBatch) -> list[Any]:
+def _structs(kind: Any, fields: Sequence[Field], batch: pa.RecordBatch) -> list[Any]:
     given: dict[str, list[Any]] = {}
     for field in fields:
         if field.members:
@@ -85,7 +99,7 @@ def _structs(struct: Any, fields: Sequence[Field], batch: pa.RecordBatch) -> lis
             name = field.millis if field.column.type is Instant else field.name
             given[name] = _values(field, column)
     rows = zip(*given.values(), strict=True)
-    return [struct(**row) for row in map(dict, map(zip, repeat(tuple(given)), rows))]
+    return [kind(**row) for row in map(dict, map(zip, repeat(tuple(given)), rows))]
 
 
 def _values(field: Field, column: pa.Array) -> list[Any]:

@@ -84,7 +84,7 @@ class Events:
     stream: str
     batch: "pa.RecordBatch"
     """The columns of the stream's ledger of events, less `seq`."""
-    originals: Sequence[bytes] | None = None
+    originals: Sequence[bytes | None] | None = None
     """Each event's record, where it came as bytes: a model may yet refuse it."""
 
     def __len__(self) -> int:

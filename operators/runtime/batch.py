@@ -1,7 +1,6 @@
 """A shard's batch: its events, with what the model has made of them so far."""
 
 import pickle
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,16 +42,6 @@ class Batch:
 
 def whole(stream: str, arrays: Arrays, table: pa.RecordBatch) -> Batch:
     return Batch(stream, arrays, table, np.arange(table.num_rows))
-
-
-def sorted_by(ranks: NDArray[np.uint8], batches: Sequence[Batch]) -> Batch:
-    """Join whole batches of one stream, and sort the events by their ranks, stably."""
-    first, order = batches[0], ranks.argsort(kind="stable")
-    arrays = {
-        name: np.concatenate([batch[name] for batch in batches]).take(order, axis=0)
-        for name in first.arrays
-    }
-    return Batch(first.stream, arrays, pa.concat_batches([b.table for b in batches]), order)
 
 
 def _pack(batch: Batch) -> bytes:

@@ -1,13 +1,13 @@
 """From events to each shard's batch: all the work of a model that needs no state."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beliefwax.operators.runtime.batch import Batch, sorted_by, whole
+from beliefwax.operators.runtime.batch import Batch, whole
 from beliefwax.operators.runtime.dead_letters import refused_events
 from beliefwax.operators.runtime.model import Model
 from beliefwax.schemas.catalog import MODEL_OF
@@ -18,17 +18,16 @@ Routed = tuple[str | None, str, Any]
 
 
 def route_step(models: Mapping[str, Model[Any]], shards: int, items: list[Any]) -> Iterator[Routed]:
-    counters, batches = Counters(), []
-    for item in items:
-        if isinstance(item, Events):
-            batch, item = prepare(models[MODEL_OF[item.stream]], item, counters)
-            batches.append(batch)
-        if item is not None:
-            yield None, "", item
     if Signal.TOUCH in items:
         yield from ((name, str(n), (n, None)) for name in models for n in range(shards))
-    for shard, batch in split(batches, shards):
-        yield MODEL_OF[batch.stream], str(shard), (shard, batch)
+    counters = Counters()
+    for item in items:
+        if isinstance(item, Events):
+            model = MODEL_OF[item.stream]
+            batch, item = prepare(models[model], item, counters)
+            yield from ((model, str(n), (n, part)) for n, part in _split(batch, shards))
+        if item is not None:
+            yield None, "", item
     if counters:
         yield None, "", counters
 
@@ -39,7 +38,7 @@ def prepare(model: Model[Any], events: Events, counters: Counters) -> tuple[Batc
     Those stay in the batch, marked `refused`, so that their shard keeps them in their order.
     """
     stream, table = events.stream, events.batch
-    originals: Sequence[bytes | None] = events.originals or [None] * len(table)
+    originals = events.originals or [None] * len(table)
     prepared = model.prepare(stream, table)
     is_refused, letters = np.zeros(len(table), np.bool_), None
     if indices := sorted(prepared.refused):
@@ -56,18 +55,13 @@ def prepare(model: Model[Any], events: Events, counters: Counters) -> tuple[Batc
     return whole(stream, prepared.arrays | {"refused": is_refused}, table), letters
 
 
-def split(batches: Iterable[Batch], shards: int) -> Iterator[tuple[int, Batch]]:
-    """Each shard's part of the batches, still in log order.
-
-    A shard's batch costs much the same whatever its size, so those of one stream are joined first.
-    """
-    by_stream: dict[str, list[Batch]] = {}
-    for batch in batches:
-        by_stream.setdefault(batch.stream, []).append(batch)
-    for own in by_stream.values():
-        shard_of = (np.concatenate([batch["key"] for batch in own]) % shards).astype(np.uint8)
-        joined = sorted_by(shard_of, own)
-        ends = np.bincount(shard_of, minlength=shards).cumsum().tolist()
-        for shard, (start, end) in enumerate(pairwise([0, *ends])):
-            if end > start:
-                yield shard, joined.part(slice(start, end))
+def _split(batch: Batch, shards: int) -> Iterator[tuple[int, Batch]]:
+    """Each shard's part, still in log order."""
+    shard_of = (batch["key"] % shards).astype(np.uint8)
+    order = shard_of.argsort(kind="stable")
+    arrays = {name: array.take(order, axis=0) for name, array in batch.arrays.items()}
+    by_shard = Batch(batch.stream, arrays, batch.table, order)
+    ends = np.bincount(shard_of, minlength=shards).cumsum().tolist()
+    for shard, (start, end) in enumerate(pairwise([0, *ends])):
+        if end > start:
+            yield shard, by_shard.part(slice(start, end))

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import BeliefwaxError
-from beliefwax.analytics.results import trends
 from beliefwax.analytics.catalog import RESULTS
+from beliefwax.analytics.results import trends
 from beliefwax.schemas.rules import rules_from
 from tests.model_cases import at, run, stored
 from tests.operators.test_places import TAGS, episodes

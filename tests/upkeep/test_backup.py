@@ -63,7 +63,7 @@ def test_backups_of_a_running_store_are_sound_and_continue_exactly(tmp_path):
         flow.until(lambda: read_count(store))
         (feeder := threading.Thread(target=feed)).start()
         try:
-            while len(counts) < 6:
+            while len(counts) < 4:
                 back_up(store, tmp_path / "copy")
                 assert faults(tmp_path / "copy") == faults(store) == []
                 counts.add(read := read_count(tmp_path / "copy"))

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from beliefwax.analytics import Store
 from beliefwax.producer.simulator import simulate
 from deploy.local.broker import create_topic
-from tests.faults.harness import assert_undisturbed, episodes, killed_at, produce
+from tests.faults.harness import episodes, killed_at, produce
 from tests.support import beliefwax, episode, write_lines
 
 FORMAT_1 = Path(__file__).parent.parent / "format_1"
@@ -77,7 +77,8 @@ def test_a_killed_replay_makes_no_store_and_is_run_again(old, tmp_path, step):
     killed_at(step, *call)
     assert not (tmp_path / "new").exists()
     beliefwax(*call)
-    assert_undisturbed(tmp_path / "new", old / "events")
+    for name in RESULTS:
+        assert_frame_equal(Store(tmp_path / "new").query(name), Store(old / "store").query(name))
     assert [path.name for path in tmp_path.iterdir()] == ["new"]
 
 
