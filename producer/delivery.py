@@ -7,24 +7,27 @@ from typing import Any
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from beliefwax.connectors.kafka.admin import Admin
+from beliefwax.connectors.kafka.admin import MAX_MESSAGE_BYTES, Admin
 from beliefwax.connectors.kafka.settings import KafkaSettings
-from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.errors import BeliefwaxError
 
 _NO_TIMESTAMP = -1
 _POLL_SECONDS = 0.01
-_MAX_MESSAGE_BYTES = 2 * MAX_RECORD_BYTES + 1024  # the largest record, with a key as long
 _REQUIRED = {
     "enable.idempotence": True,
+    # librdkafka refuses idempotence with other values of these.
+    "acks": "all",
+    "retries": 2**31 - 1,
+    "max.in.flight": 5,
+    "queue.buffering.backpressure.threshold": 1,
+    "queuing.strategy": "fifo",
     "partitioner": "murmur2_random",  # as Java's clients do, so that a key has one partition
     "delivery.report.only.error": True,
 }
 _PREFERRED = {
-    "compression.type": "lz4",
     "linger.ms": 20,
-    "delivery.timeout.ms": 30_000,  # outlasts a broker's restart; the default is five minutes
-    "message.max.bytes": _MAX_MESSAGE_BYTES,
+    "message.timeout.ms": 30_000,  # outlasts a broker's restart; the default is five minutes
+    "message.max.bytes": MAX_MESSAGE_BYTES,
     "queue.buffering.max.kbytes": 32 * 1024,
 }
 _WAYS_OUT = {
@@ -41,16 +44,21 @@ class DeliveryError(BeliefwaxError):
 class Delivery:
     """After one failure every call raises, since going on would leave a gap in a key's order."""
 
-    def __init__(self, settings: KafkaSettings, create_partitions: int | None = None) -> None:
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        create_partitions: int | None = None,
+        compression: str = "lz4",
+    ) -> None:
         """With `create_partitions`, a missing topic is made with that many."""
         self._settings = settings
         self._create_partitions = create_partitions
         self._admin = Admin(settings)
         self._failure: str | None = None
         self._poll_at = 0.0
-        self._client = settings.client(
-            confluent_kafka.Producer, _REQUIRED | {"on_delivery": self._on_failure}, _PREFERRED
-        )
+        required = _REQUIRED | {"on_delivery": self._on_failure}
+        preferred = _PREFERRED | {"compression.type": compression}
+        self._client = settings.client(confluent_kafka.Producer, required, preferred)
         self._admin.describe([settings.topic("episodes")])  # a dead broker fails here, and fast
 
     def __enter__(self) -> "Delivery":
@@ -63,8 +71,7 @@ class Delivery:
         """Each stream's topic, once it is known to exist."""
         topics = {stream: self._settings.topic(stream) for stream in streams}
         if self._create_partitions is not None:
-            config = {"max.message.bytes": str(_MAX_MESSAGE_BYTES)}
-            self._admin.create(topics.values(), self._create_partitions, **config)
+            self._admin.create_inputs(topics.values(), self._create_partitions)
         for name, why in self._admin.describe(topics.values()).absent.items():
             raise BeliefwaxError(
                 f"the topic {name} {why}; check the topic prefix, or make it with "

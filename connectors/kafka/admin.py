@@ -12,16 +12,22 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from beliefwax.connectors.kafka.settings import KafkaSettings
+from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.errors import BeliefwaxError
 
 TIMEOUT = 5.0
 
-Offsets = dict[tuple[str, int], int]
-"""By topic and partition."""
+NO_TOPIC_ID = "A" * 22
+"""What a broker with no topic ids, such as Kafka before 2.8, gives for every topic."""
+MAX_MESSAGE_BYTES = 2 * MAX_RECORD_BYTES + 1024  # the largest record, with a key as long
+
+Partition = tuple[str, int]
+"""A topic's name, and a partition's number."""
+Offsets = dict[Partition, int]
 
 _ABSENT = {
     KafkaError.UNKNOWN_TOPIC_OR_PART: "does not exist",
@@ -74,6 +80,23 @@ class Admin:
     def ends(self, topics: Mapping[str, Topic]) -> Offsets:
         """The last stable offsets: an open transaction keeps the high watermark out of reach."""
         return self._offsets(topics, OffsetSpec.latest())
+
+    def maybe_compacted(self, names: Iterable[str]) -> list[str]:
+        """Those that are compacted, or whose settings an ACL hides."""
+        resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
+        found = []
+        for topic, future in self._client.describe_configs(resources).items():
+            try:
+                policy = self._wait(future)["cleanup.policy"].value
+            except (KafkaException, KeyError):
+                policy = "compact"
+            if "compact" in policy:
+                found.append(topic.name)
+        return found
+
+    def create_inputs(self, names: Iterable[str], partitions: int) -> None:
+        """Create topics that take any record that the flow does."""
+        self.create(names, partitions, **{"max.message.bytes": str(MAX_MESSAGE_BYTES)})
 
     def create(self, names: Iterable[str], partitions: int, **config: str) -> None:
         """Create the topics that do not exist, and wait until they do."""

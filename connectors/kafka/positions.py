@@ -1,16 +1,16 @@
-"""Where a store stands in each topic, and when it must not go on from there."""
+"""What a run reads, and where a store stands in it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
-from beliefwax.connectors.kafka.admin import Admin, Offsets, Topic
-from beliefwax.connectors.kafka.framing import RegistrySettings
+from beliefwax.connectors.kafka.admin import NO_TOPIC_ID, Offsets, Partition, Topic
+from beliefwax.connectors.kafka.errors import Diverged, place
+from beliefwax.connectors.kafka.fetching import LastRecord
+from beliefwax.connectors.kafka.registry_client import RegistrySettings
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
-
-_START_OVER = "start over with --fresh, or use another --store"
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,15 @@ class Subscription:
 class ReaderState(TypedDict):
     ids: dict[str, str]
     offsets: Offsets
+    last: NotRequired[dict[Partition, tuple[int, int, int]]]
+    """Format 1 has none."""
 
 
 @dataclass
 class Positions:
     ids: dict[str, str] = field(default_factory=dict)
     offsets: Offsets = field(default_factory=dict)
+    last: dict[Partition, LastRecord] = field(default_factory=dict)
 
     @classmethod
     def of(cls, states: Iterable[ReaderState | None]) -> "Positions":
@@ -55,58 +58,37 @@ class Positions:
         for state in filter(None, states):
             merged.ids |= state["ids"]
             merged.offsets |= state["offsets"]
+            merged.last |= {at: LastRecord(*last) for at, last in state.get("last", {}).items()}
         return merged
+
+    def state(self) -> ReaderState:
+        last = {where: (at.offset, at.leader_epoch, at.digest) for where, at in self.last.items()}
+        return {"ids": dict(self.ids), "offsets": dict(self.offsets), "last": last}
 
     def check_identity(self, name: str, topic: Topic) -> None:
         """A consumer of a recreated topic would skip or stall in silence."""
-        if self.ids.get(name, topic.id) != topic.id:
-            raise BeliefwaxError(
-                f"the topic {name} was recreated since this store read it, and the new records "
-                f"would pile onto the old; {_START_OVER}"
-            )
+        if len({self.ids.get(name, NO_TOPIC_ID), topic.id} - {NO_TOPIC_ID}) > 1:
+            raise Diverged.recreated(name)
 
-    def check_range(self, where: tuple[str, int], start: int, end: int, skip: bool) -> int:
+    def check_range(self, where: Partition, start: int, end: int, skip: bool) -> int:
         """How many offsets retention has removed unread. Refuses that, unless told to `skip`."""
         offset = self.offsets.get(where, start)
-        place = f"the topic {where[0]}, partition {where[1]}"
         if offset > end:
-            raise BeliefwaxError(
-                f"{place} ends at offset {end:,}, but this store has read to {offset:,}: "
-                f"the log was truncated; {_START_OVER}"
-            )
+            raise Diverged.at(where, offset, end)
         if offset < start and not skip:
             raise BeliefwaxError(
-                f"{place}: up to {start - offset:,} records expired before they were read "
+                f"{place(where)}: up to {start - offset:,} records expired before they were read "
                 f"(offsets {offset:,} to {start - 1:,}); go on without them with --skip-expired"
             )
         return max(0, start - offset)
 
+    def last_record(self, where: Partition, start: int) -> LastRecord | None:
+        """The last record read, unless the log begins after it."""
+        last = self.last.get(where)
+        return last if last is not None and last.offset >= start else None
+
 
 def survey(subscription: Subscription, saved: Positions) -> Offsets:
-    """The end of each partition to read. Refuses whatever would make the run wrong."""
-    if not subscription.topics():
-        raise BeliefwaxError("--streams names none of the map's streams")
-    admin = Admin(subscription.kafka)
-    listing = admin.describe(subscription.topics())
-    needed: Collection[str] = subscription.topics() if subscription.is_named else saved.ids
-    for name, why in listing.absent.items():
-        if name in needed:
-            raise absent_topic(name, why)
-    if not listing.topics:
-        raise BeliefwaxError(
-            f"none of the topics {', '.join(listing.absent)} can be seen at "
-            f"{subscription.kafka.address}: each {next(iter(listing.absent.values()))}; check "
-            "--topic-prefix, or make them with `beliefwax send --create-topics`"
-        )
-    for name, topic in listing.topics.items():
-        saved.check_identity(name, topic)
-    starts, ends = admin.starts(listing.topics), admin.ends(listing.topics)
-    for where, end in ends.items():
-        saved.check_range(where, starts[where], end, subscription.skip_expired)
-    return ends
+    from beliefwax.connectors.kafka import survey
 
-
-def absent_topic(name: str, why: str) -> BeliefwaxError:
-    return BeliefwaxError(
-        f"the topic {name} {why}; restore it or its ACL, or leave it out with --streams"
-    )
+    return survey.survey(subscription, saved)

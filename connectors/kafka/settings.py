@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +19,18 @@ REGISTRY_PREFIXES = ("schema.registry.", "basic.auth.", "bearer.auth.")
 """Of the properties that are for the schema registry's client, and not for librdkafka."""
 
 _SECRET = re.compile(r"password|secret|jaas|key\.pem|token|user\.info|oauthbearer\.config")
+
+# We join no group and begin no transaction, so these could only clash with our own settings.
+_NOT_FOR_US = {
+    "group.instance.id",
+    "group.protocol",
+    "group.remote.assignor",
+    "heartbeat.interval.ms",
+    "max.poll.interval.ms",
+    "partition.assignment.strategy",
+    "session.timeout.ms",
+    "transactional.id",
+}
 
 # librdkafka repeats itself many times a second in an outage; `error_cb` tells us the same.
 _native_log = logging.getLogger("beliefwax.librdkafka")
@@ -41,28 +53,48 @@ class KafkaSettings:
         required: Mapping[str, Any],
         preferred: Mapping[str, Any] | None = None,
     ) -> Client:
-        """Make a client. The user's properties override `preferred`, and never `required`."""
-        config = {
-            "client.id": "beliefwax",
-            "reconnect.backoff.max.ms": 2000,
-            **(preferred or {}),
-            **{k: v for k, v in self.properties.items() if not k.startswith(REGISTRY_PREFIXES)},
+        """Make a client. The user's properties override `preferred`, and never `required`.
+
+        A preference that clashes with one of the user's properties gives way.
+        """
+        ours = {"client.id": "beliefwax", "reconnect.backoff.max.ms": 2000, **(preferred or {})}
+        users = {
+            name: value
+            for name, value in self.properties.items()
+            if name not in _NOT_FOR_US and not name.startswith(REGISTRY_PREFIXES)
+        }
+        fixed = {
             "bootstrap.servers": self.address,
             "allow.auto.create.topics": False,
             "logger": _native_log,
             **required,
         }
-        try:
-            return make(config)
-        except KafkaException as error:
-            cause = self.redact(error.args[0].str())
-            raise BeliefwaxError(f"--kafka-config: {cause}; it takes librdkafka's names") from None
+        while True:
+            # Many properties have two names. Of those the later counts, so the order matters.
+            chosen = _without(ours, users) | users
+            try:
+                return make(_without(chosen, fixed) | fixed)
+            except KafkaException as error:
+                cause = error.args[0].str()
+            if not (clashing := {name for name in ours if f"`{name}`" in cause}):
+                raise BeliefwaxError(
+                    f"--kafka-config: {self.redact(cause)}; it takes librdkafka's names"
+                )
+            ours = _without(ours, clashing)
 
     def redact(self, message: str) -> str:
-        for name, value in self.properties.items():
-            if value and _SECRET.search(name):
-                message = message.replace(value, "***")
-        return message
+        return redact(message, self.properties)
+
+
+def redact(message: str, properties: Mapping[str, str]) -> str:
+    for name, value in properties.items():
+        if value and _SECRET.search(name):
+            message = message.replace(str(value), "***")
+    return message
+
+
+def _without(config: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in config.items() if name not in names}
 
 
 def read_properties(path: Path) -> dict[str, str]:

@@ -10,6 +10,7 @@ from collections import Counter
 from beliefwax.connectors.kafka.admin import Admin, Offsets, Topic, Unreachable
 from beliefwax.connectors.kafka.group import Group
 from beliefwax.connectors.kafka.positions import Subscription
+from beliefwax.connectors.kafka.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +23,16 @@ class TopicWatch:
         self.subscription = subscription
         self.admin = Admin(subscription.kafka)
         self.group = Group(subscription)
+        self.registry = Registry(subscription.registry) if subscription.registry else None
         self.topics: dict[str, Topic] = {}
+        self.starts: Offsets = {}
+        """As they were when the count of partitions last changed."""
         self.ends: Offsets = {}
         self.gone: dict[str, str] = {}
         self.reachable = True
         self.probes = 0
         """Counts the answers, so that a reader can tell when there is news."""
-        self.consumer_errors = 0
+        self._consumer_errors = 0
         self._failed_probes = 0
         self._absences: Counter[str] = Counter()
         self._closed = threading.Event()
@@ -36,7 +40,10 @@ class TopicWatch:
 
     @property
     def errors(self) -> int:
-        return self.admin.errors + self.consumer_errors + self._failed_probes
+        return self.admin.errors + self._consumer_errors + self._failed_probes
+
+    def count_error(self) -> None:
+        self._consumer_errors += 1
 
     def close(self) -> None:
         self._closed.set()
@@ -62,8 +69,10 @@ class TopicWatch:
         topics, absent = self.admin.describe(self.subscription.topics())
         self._absences = Counter({name: self._absences[name] + 1 for name in absent})
         self.gone = {n: why for n, why in absent.items() if self._absences[n] >= _PROBES_TO_BE_GONE}
-        self.topics = topics
         try:
+            if len(self.starts) != sum(topic.partitions for topic in topics.values()):
+                self.starts = self.admin.starts(topics)
             self.ends = self.admin.ends(topics)
         finally:  # one partition with no leader must not hide the others
+            self.topics = topics
             self.probes += 1

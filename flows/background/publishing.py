@@ -37,7 +37,9 @@ class _Outbox:
 
     def send(self, messages: Iterable[tuple[str, bytes]]) -> None:
         """Return once Kafka has every message. A delivery that fails is not used again."""
-        delivery, self._delivery = self._delivery or Delivery(self._kafka), None
+        # Agents read these topics, in any language. KafkaJS has no codec but gzip built in.
+        delivery = self._delivery or Delivery(self._kafka, compression="gzip")
+        self._delivery = None
         for key, value in messages:
             delivery.send(self._topic, value, key)
         delivery.flush()

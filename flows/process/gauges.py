@@ -26,6 +26,7 @@ class Gauges:
     checkpoint_seconds: float = 0.0
     broker_errors: int = 0
     broker_reachable: bool = True
+    registry_reachable: bool = True
     restarts: int = 0
 
     def add(self, counters: Counters) -> None:
@@ -63,4 +64,5 @@ def summed(workers: Iterable[Gauges]) -> Gauges:
         total.checkpoint_seconds = max(total.checkpoint_seconds, worker.checkpoint_seconds)
         total.broker_errors += worker.broker_errors
         total.broker_reachable &= worker.broker_reachable
+        total.registry_reachable &= worker.registry_reachable
     return total

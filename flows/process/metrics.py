@@ -88,6 +88,12 @@ CATALOGUE = (
         _single(lambda gauges: gauges.broker_reachable),
     ),
     Series(
+        "beliefwax_registry_up",
+        (),
+        "0 while records wait for a schema registry that does not answer.",
+        _single(lambda gauges: gauges.registry_reachable),
+    ),
+    Series(
         "beliefwax_restarts_total",
         (),
         "Restarts of the worker group by the supervisor.",
@@ -112,6 +118,8 @@ def why_unready(gauges: Gauges, checkpoint_every: float, now: float) -> str | No
         return "starting"
     if not gauges.broker_reachable:
         return "Kafka is not answering"
+    if not gauges.registry_reachable:
+        return "the schema registry is not answering"
     return why_unhealthy(gauges, checkpoint_every, now)
 
 

@@ -35,7 +35,7 @@ class PeerLost(BeliefwaxError):
 
 
 def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
-    """Run this process's share of the flow to its end. The caller holds the worker's lock."""
+    """Run this process's part of the flow to its end. The caller holds the worker's lock."""
     manifest = settings.folder.manifest()
     if manifest is None:
         raise BeliefwaxError(f"{settings.folder.manifest_file} was deleted as the run began")
@@ -51,6 +51,7 @@ def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
         if watch is not None:
             worker.gauges.broker_errors = watch.errors
             worker.gauges.broker_reachable = watch.reachable
+            worker.gauges.registry_reachable = watch.registry is None or watch.registry.reachable
         report(worker.gauges.copy())
     if worker.failure is not None:
         raise worker.failure

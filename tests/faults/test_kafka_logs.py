@@ -8,8 +8,12 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from beliefwax.analytics import Store
+from beliefwax.connectors.kafka.admin import NO_TOPIC_ID, Topic
+from beliefwax.connectors.kafka.errors import Diverged
+from beliefwax.connectors.kafka.positions import Positions
 from beliefwax.operators.runtime.shard import SCATTERED_KEYS
 from deploy.local.broker import create_topic, group_lag
+from tests.connectors.kafka.reading import Reading, subscription
 from tests.faults.harness import (
     QUICK,
     Flow,
@@ -21,6 +25,8 @@ from tests.faults.harness import (
     refused,
 )
 from tests.support import NOON, beliefwax, encode, episode, wait_for
+
+COMPACT = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.01"}
 
 
 @pytest.fixture
@@ -37,6 +43,9 @@ def kafka(broker, prefix, tmp_path):
         send=lambda events, **where: produce(broker.address, topic, events, **where),
         drain=lambda *flags: beliefwax(
             "run", *source, "--until-caught-up", "--store", store, *flags
+        ),
+        reading=lambda saved=None: Reading(
+            subscription(broker.address, prefix, until_caught_up=True), saved
         ),
         live=lambda *flags: Flow(*source, "--store", store, *QUICK, *flags),
     )
@@ -79,12 +88,7 @@ def test_aborted_and_open_transactions(kafka, broker, prefix):
 
 
 def test_a_compacted_topic_with_tombstones_and_odd_records(kafka, broker):
-    compact = {
-        "cleanup.policy": "compact",
-        "segment.ms": "100",
-        "min.cleanable.dirty.ratio": "0.01",
-    }
-    kafka.create(1, compact)
+    kafka.create(1, COMPACT)
     kafka.send(episodes(0, 303))
     client = producer(broker.address)
     client.produce(kafka.topic, None, key="gone")
@@ -117,6 +121,53 @@ def test_an_expired_offset(kafka):
     assert "up to 15 records expired" in refused(kafka.store, *kafka.source)
     assert "expired unread" in kafka.drain("--skip-expired").stderr
     assert applied(kafka.store) == [*range(10), *range(25, 30)]
+
+
+def test_a_new_store_on_a_topic_that_has_lost_its_start_says_so_once(kafka):
+    kafka.create()
+    kafka.send(episodes(0, 30))
+    expire(kafka, before=25)
+    assert f"{kafka.topic} no longer starts at offset 0: up to 25 records" in kafka.drain().stderr
+    assert "expired" not in kafka.drain().stderr
+    (warning,) = Store(kafka.store).query("reasons").iter_rows(named=True)
+    assert (warning["outcome"], warning["records"]) == ("warning", 25)
+
+
+@pytest.mark.parametrize("gone", ["expired", "compacted"])
+def test_a_store_goes_on_when_the_last_record_that_it_read_is_gone(kafka, gone):
+    kafka.create(1, COMPACT if gone == "compacted" else {})
+    kafka.send(episodes(0, 10))
+    with kafka.reading() as first:
+        saved = first.take(10).reader.snapshot()
+    kafka.send(episodes(110, 111))  # the same key as the last
+    if gone == "expired":
+        expire(kafka, before=10)
+
+    def is_gone():
+        kafka.send(episodes(200, 201))
+        with kafka.reading() as everything:
+            return 9 not in everything.until(lambda: everything.reader.done).ticks()
+
+    wait_for(is_gone)
+    with kafka.reading(saved) as second:
+        assert second.take(1).ticks()[0] == 110
+
+
+def test_a_topic_with_no_id_is_known_by_its_last_record(kafka):
+    """As on Kafka before 2.8, and on a cluster that has since been upgraded."""
+    Positions({"a": "an id"}).check_identity("a", Topic(NO_TOPIC_ID, 1))
+    kafka.create()
+    kafka.send(episodes(0, 10))
+    with kafka.reading() as first:
+        with_id = first.take(10).reader.snapshot()
+    saved = with_id | {"ids": {kafka.topic: NO_TOPIC_ID}}
+    kafka.send(episodes(10, 11))
+    with kafka.reading(saved) as second:
+        assert second.take(1).reader.snapshot()["ids"] == with_id["ids"]
+    recreate(kafka)
+    kafka.send(episodes(100, 120))
+    with pytest.raises(Diverged):
+        kafka.reading(saved)
 
 
 def test_an_offset_that_expires_during_a_run(kafka, broker):
