@@ -23,8 +23,10 @@ import pyarrow.parquet as pq
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from beliefwax.connectors.files.formats import content, read_chunks
+from beliefwax.connectors.files.formats import Chunk, Digest, content, read_chunks
 from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.decoding import decode
+from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import load_rules
 from tests.support import Operator, beliefwax, encode
@@ -34,7 +36,12 @@ EDGES = [
     *("", " ", "\0", "\ud800", "İ", "²", "٣", "1e999", "1,234", "0,5", "NaN", "true", "9" * 5000),
     *("03/04/2026", "0001-01-01T00:00+23:59", "9999-12-31T23:59:59-23:59", "4 Mar 2026 1:00 PM"),
 ]
-SNIPPETS = [*(bytes([code]) for code in b'"\\,;\t\r\n\0\xff[]{}'), b"\xef\xbb\xbf", b"[" * 70]
+SNIPPETS = [
+    *(bytes([code]) for code in b'"\\,;\t\r\n\0\xff[]{}'),
+    b"\xef\xbb\xbf",
+    b"[" * 70,
+    b"}{",
+]
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "jsonl.gz", "csv.zst")
 
 RULES = load_rules()
@@ -128,12 +135,22 @@ def as_cell(value):
     return text.encode(errors="replace").decode()
 
 
-def apply(stream, records):
-    operator = Operator(RULES, shards=1).feed(stream, records).restart().feed(stream, records)
-    outcomes = operator.outcomes
+def apply(*polls):
+    operator = Operator(RULES, shards=1).feed_records(*polls).restart().feed_records(*polls)
+    outcomes, records = operator.outcomes, sum(map(len, polls))
     del outcomes["warning"]
-    assert outcomes.total() == 2 * len(records), outcomes
-    done["records"] += len(records)
+    assert outcomes.total() == 2 * records, outcomes
+    done["records"] += records
+
+
+def read_whole(path, stream):
+    """Each chunk as a poll, and what must not depend on where the chunks end."""
+    digest, polls, records = Digest(), [], []
+    for chunk in read_chunks(path, stream):
+        digest.update(chunk)
+        polls += [chunk.batch(stream, "fuzz")] if chunk.size else []
+        records += [(line, chunk.original(at)) for at, line in enumerate(chunk.lines)]
+    return polls, (records, digest.value())
 
 
 @given(streams, st.data())
@@ -141,7 +158,8 @@ def fuzz_records(stream, data):
     events = some_events(data.draw, stream)
     damage_fields(data.draw, stream, events)
     records = [*map(encode, events), *in_every_slot(events[-1], data.draw(values))]
-    apply(stream, [*records, damage_bytes(data.draw, data.draw(st.sampled_from(records)))])
+    records.append(damage_bytes(data.draw, data.draw(st.sampled_from(records))))
+    apply(Chunk.of(records, range(len(records))).batch(stream, "fuzz"))
 
 
 @given(streams, st.sampled_from(FORMATS), st.data())
@@ -152,12 +170,14 @@ def fuzz_files(stream, form, data):
         path = Path(folder, f"events.{form}")
         path.write_bytes(damage_bytes(data.draw, as_file(events, form)))
         done["files"] += 1
-        records = [value for chunk in read_chunks(path, stream) for value in chunk.values]
+        polls, records = read_whole(path, stream)
         with patch.object(content, "BLOCK_BYTES", data.draw(st.integers(7, 300))):
-            again = [value for chunk in read_chunks(path, stream) for value in chunk.values]
+            again = read_whole(path, stream)[1]
         assert again == records, "the records depend on where the blocks end"
-        if records:
-            apply(stream, records)
+        for rows in polls:
+            if isinstance(rows, TableRows):
+                assert decode(rows).refused == decode(rows.as_json()).refused, "two judges"
+        apply(*polls)
 
 
 def main(seconds):

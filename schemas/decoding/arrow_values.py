@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from beliefwax.schemas.arrays import Integers
 
 types = pa.types
+
+Mask = NDArray[np.bool_]
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -44,7 +47,9 @@ def simplified(column: pa.Array) -> pa.Array:
     def leaf(kind: pa.DataType) -> pa.DataType:
         if types.is_timestamp(kind) and kind.tz:
             return pa.timestamp(kind.unit, "UTC")
-        return pa.string() if is_text(kind) else pa.binary() if is_bytes(kind) else kind
+        if is_text(kind) or types.is_null(kind):  # Arrow miscasts a list that holds the null type
+            return pa.string()
+        return pa.binary() if is_bytes(kind) else kind
 
     return _cast(column, leaf)
 
@@ -75,6 +80,9 @@ def python_values(column: pa.Array) -> list[Any]:
     """Times come as text, since Python has no nanoseconds and no year past 9999."""
     column = _cast(widened(column), lambda kind: pa.string() if types.is_temporal(kind) else kind)
     values: list[Any]
+    if "map<" not in str(column.type):  # the option for maps makes every type slow
+        values = column.to_pylist()
+        return values
     try:
         with warnings.catch_warnings(action="ignore"):  # of a map's repeated key; the last wins
             values = column.to_pylist(maps_as_pydicts="lossy")
@@ -90,7 +98,7 @@ def row_bytes(column: pa.Array) -> Integers:
         return row_bytes(column.storage)
     if types.is_dictionary(kind):
         sizes = np.append(row_bytes(column.dictionary), 0)
-        return sizes[column.indices.cast(pa.int32()).fill_null(-1).to_numpy()]  # type: ignore[no-any-return]
+        return sizes.take(numbers(column.indices.cast(pa.int32()), -1))
     if types.is_struct(kind):
         return sum(map(row_bytes, column.flatten()), np.zeros(len(column), np.int64))
     if types.is_map(kind):
@@ -104,6 +112,19 @@ def row_bytes(column: pa.Array) -> Integers:
     return np.full(len(column), kind.byte_width if types.is_fixed_size_binary(kind) else 1)
 
 
+def most_bytes(column: pa.Array) -> int:
+    """No `row_bytes` is greater, and this is many times as quick."""
+    kind = column.type
+    if types.is_dictionary(kind):
+        return most_bytes(column.dictionary)
+    if types.is_struct(kind):
+        return sum(most_bytes(column.field(at)) for at in range(kind.num_fields))
+    if types.is_list(kind):
+        return int(lengths(column).max(initial=0)) * (1 + most_bytes(column.flatten()))
+    is_number = types.is_primitive(kind)
+    return 1 if is_number else int(row_bytes(column).max(initial=0))
+
+
 def lengths(column: pa.Array) -> Integers:
     """Of each list, or in bytes of each text; 0 for null."""
     if is_list(column.type):
@@ -111,8 +132,33 @@ def lengths(column: pa.Array) -> Integers:
     else:
         is_view = types.is_string_view(column.type) or types.is_binary_view(column.type)
         counts = pc.binary_length(column.cast(pa.large_binary()) if is_view else column)
-    found: Integers = counts.fill_null(0).to_numpy().astype(np.int64)
+    return numbers(counts).astype(np.int64)
+
+
+def numbers(column: pa.Array, for_null: int = 0) -> NDArray[Any]:
+    found: NDArray[Any] = (column.fill_null(for_null) if column.null_count else column).to_numpy()
     return found
+
+
+def mask(flags: pa.Array) -> Mask:
+    """False for null."""
+    if not flags.true_count:
+        return np.zeros(len(flags), np.bool_)
+    flags = pc.and_kleene(flags, flags.is_valid()) if flags.null_count else flags
+    found: Mask = flags.to_numpy(zero_copy_only=False)
+    return found
+
+
+def nulled(column: pa.Array, is_null: pa.Array) -> pa.Array:
+    """A flat column with more nulls. Unlike `if_else`, this copies no values."""
+    if not is_null.true_count:
+        return column
+    if column.offset:
+        column = pa.concat_arrays([column])
+    is_valid = pc.and_not_kleene(column.is_valid(), is_null)
+    return pa.Array.from_buffers(
+        column.type, len(column), [is_valid.buffers()[1], *column.buffers()[1:]]
+    )
 
 
 def content(column: pa.Array) -> memoryview:

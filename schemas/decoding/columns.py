@@ -15,9 +15,10 @@ from msgspec import inspect
 
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.decoding import arrow_values, kernels
+from beliefwax.schemas.decoding.arrow_values import Mask, mask
 from beliefwax.schemas.decoding.cells import Ambiguous
 from beliefwax.schemas.decoding.judge import decode_json
-from beliefwax.schemas.decoding.kernels import Converted, Mask, mask
+from beliefwax.schemas.decoding.kernels import Converted
 from beliefwax.schemas.decoding.layout import Field, Layout, Path, event_info
 from beliefwax.schemas.decoding.normalise import bare, to_json
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
@@ -30,9 +31,10 @@ _SURELY_SMALL = MAX_RECORD_BYTES // 8  # JSON writes a byte as six at most
 
 def event_columns(layout: Layout, cells: list[pa.Array], rows: int) -> tuple[pa.RecordBatch, Mask]:
     """One event for each row, and which rows are doubtful: their events mean nothing."""
-    read = {field.column for field in layout.fields}
-    sizes = sum((arrow_values.row_bytes(cells[at]) for at in read), np.zeros(rows, np.int64))
-    is_doubtful = sizes > _SURELY_SMALL
+    read = [cells[at] for at in {field.column for field in layout.fields}]
+    is_doubtful = np.zeros(rows, np.bool_)
+    if sum(map(arrow_values.most_bytes, read)) > _SURELY_SMALL:
+        is_doubtful |= sum(map(arrow_values.row_bytes, read)) > _SURELY_SMALL
     converter, defaults, columns = _Converter(layout, cells, rows), _defaults(layout.stream), []
     for field in fields_of(STREAMS[layout.stream]):
         for each in field.members or [field]:
@@ -95,7 +97,9 @@ class _Converter:
                 part = _joined(f",{to_json(key[0]).decode()}:", found.values.cast(pa.string()))
             else:
                 found = self._by_judge(field, name)
-                part = _joined(",", pc.utf8_slice_codeunits(found.values, 1, -1))
+                part = _joined(
+                    ",", pc.binary_slice(found.values.view(pa.binary()), 1, -1).view(pa.string())
+                )
             is_doubtful |= found.is_doubtful
             if keys.count(key) > 1 or not key:  # deeper members would have to be merged
                 is_doubtful |= mask(part.is_valid())
@@ -141,7 +145,7 @@ def _distinct(cells: pa.Array) -> tuple[list[Any], Any]:
         encoded = cells.dictionary_encode(null_encoding="encode")
     except pa.ArrowNotImplementedError:  # Arrow hashes no nested values
         return arrow_values.python_values(cells), np.arange(len(cells))
-    return arrow_values.python_values(encoded.dictionary), encoded.indices.fill_null(0).to_numpy()
+    return arrow_values.python_values(encoded.dictionary), arrow_values.numbers(encoded.indices)
 
 
 def _joined(*texts: pa.Array | str) -> pa.Array:

@@ -4,15 +4,16 @@ A kernel gives None for a column that it does not know to be that plain. It neve
 of its own: it only says which cells it cannot vouch for.
 """
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import inspect
-from numpy.typing import NDArray
 
 from beliefwax.schemas.decoding import arrow_values
+from beliefwax.schemas.decoding.arrow_values import Mask, mask, nulled
 from beliefwax.schemas.decoding.cells import NO_TEXT, NO_VALUE, is_text_list
 from beliefwax.schemas.decoding.layout import Field
 from beliefwax.schemas.decoding.normalise import bare
@@ -20,15 +21,12 @@ from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS
 
 TIME = pa.timestamp("us", "UTC")
 
-_NUMBER = r"^-?[0-9]{1,15}(\.[0-9]+)?(e-[0-9]{1,2})?$"
 _JSON_NUMBER = r"^(0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,5})\.[0-9]{0,24}[1-9])$"
-_TWO_WAYS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _CLOCK = r"[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?"
 _TIME = rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}({_CLOCK}(Z|[+-][0-9]{{2}}:[0-9]{{2}})?)?$"
 _MICROSECONDS = {"s": 10**6, "ms": 1000, "us": 1}
 _EXACT_INTEGERS = 2**53
-
-Mask = NDArray[np.bool_]
 
 
 class Converted(NamedTuple):
@@ -54,20 +52,15 @@ def convert(field: Field, cells: pa.Array, mark: str | None) -> Converted | None
     return None
 
 
-def mask(flags: pa.Array) -> Mask:
-    found: Mask = flags.fill_null(False).to_numpy(zero_copy_only=False)
-    return found
-
-
 def _texts(kind: inspect.StrType, cells: pa.Array, is_exact: bool) -> Converted | None:
     if pa.types.is_integer(cells.type):
         cells = cells.cast(pa.string())
     elif cells.type == pa.binary() and arrow_values.is_valid(text := cells.view(pa.string())):
-        has_controls = np.frombuffer(arrow_values.content(cells), np.uint8).min(initial=32) < 32
+        has_controls = _codes(cells).min(initial=32) < 32
         cells = cells if has_controls else text
     if cells.type != pa.string():
         return None
-    cells = cells if is_exact else _without(cells, ["", *NO_TEXT])
+    cells = cells if is_exact else _without(cells, NO_TEXT, (_codes(cells) == ord("N")).any())
     return Converted(cells, _has_bad_length(kind, cells))
 
 
@@ -93,26 +86,28 @@ def _numbers(
     kind: inspect.IntType | inspect.FloatType, cells: pa.Array, mark: str | None
 ) -> Converted | None:
     if cells.type == pa.string():
-        cells = _plain_numbers(cells, _NUMBER, mark)
-    elif not _is_number(cells.type):
+        numbers = _parsed_numbers(cells, mark)
+    elif pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        numbers = _without_nan(arrow_values.widened(cells).cast(pa.float64(), safe=False))
+    else:
+        numbers = None
+    if numbers is None:
         return None
-    if cells is None:
-        return None
-    numbers = _without_nan(arrow_values.widened(cells).cast(pa.float64(), safe=False))
     least = max(bound for bound in (kind.ge, _next(kind.gt, np.inf), -1e308) if bound is not None)
     most = min(bound for bound in (kind.le, _next(kind.lt, -np.inf), 1e308) if bound is not None)
     is_doubtful = _is_outside(numbers, float(least), float(most))
     if isinstance(kind, inspect.FloatType):
         return Converted(numbers, is_doubtful)
-    is_doubtful |= mask(pc.greater_equal(pc.abs(numbers), float(_EXACT_INTEGERS)))
-    is_doubtful |= mask(pc.not_equal(pc.floor(numbers), numbers))
+    is_doubtful |= _is_outside(numbers, 1.0 - _EXACT_INTEGERS, _EXACT_INTEGERS - 1.0)
+    if not pa.types.is_integer(cells.type):
+        is_doubtful |= mask(pc.not_equal(pc.floor(numbers), numbers))
     return Converted(numbers.cast(pa.int64(), safe=False), is_doubtful)
 
 
 def _json_numbers(cells: pa.Array, mark: str | None, is_exact: bool) -> Converted | None:
     if cells.type == pa.string() and not is_exact:
-        texts = _plain_numbers(cells, _JSON_NUMBER, mark)
-        return None if texts is None else Converted(texts)
+        texts = _matching(cells, _JSON_NUMBER)
+        return None if texts is None or _is_ambiguous(texts, mark) else Converted(texts)
     if pa.types.is_integer(cells.type):
         return Converted(cells.cast(pa.string()))
     if not pa.types.is_floating(cells.type):
@@ -121,12 +116,16 @@ def _json_numbers(cells: pa.Array, mark: str | None, is_exact: bool) -> Converte
     return Converted(numbers.cast(pa.string()), mask(pc.is_inf(numbers)))
 
 
-def _plain_numbers(texts: pa.Array, pattern: str, mark: str | None) -> pa.Array | None:
-    """Still as text, with null for what is absent."""
-    texts = _matching(texts, pattern)
-    if texts is None or (mark != "." and mask(pc.match_substring_regex(texts, _TWO_WAYS)).any()):
+def _parsed_numbers(texts: pa.Array, mark: str | None) -> pa.Array | None:
+    try:
+        numbers = _without_no_values(texts).cast(pa.float64())
+    except pa.ArrowInvalid:
         return None
-    return texts
+    return None if pc.is_nan(numbers).true_count or _is_ambiguous(texts, mark) else numbers
+
+
+def _is_ambiguous(texts: pa.Array, mark: str | None) -> bool:
+    return mark != "." and pc.match_substring_regex(texts, _TWO_WAYS).true_count > 0
 
 
 def _times(cells: pa.Array) -> Converted | None:
@@ -134,7 +133,7 @@ def _times(cells: pa.Array) -> Converted | None:
         cells = _parsed_times(cells)
     if cells is None or not pa.types.is_timestamp(cells.type):
         return None
-    counts = cells.view(pa.int64()).fill_null(0).to_numpy()
+    counts = arrow_values.numbers(cells.view(pa.int64()))
     if cells.type.unit == "ns":
         micros = counts // 1000 + (counts % 1000 >= 500)
     else:
@@ -159,29 +158,29 @@ def _parsed_times(texts: pa.Array) -> pa.Array | None:
 
 def _matching(texts: pa.Array, pattern: str) -> pa.Array | None:
     """With null for what is absent, if all the others match."""
-    texts = _without(texts, [""])
-    is_plain = pc.match_substring_regex(texts, pattern)
-    if not is_plain.false_count:
-        return texts
-    texts = _without(texts, sorted(NO_VALUE))
-    return None if mask(pc.and_not(texts.is_valid(), is_plain)).any() else texts
+    texts = _without_no_values(texts)
+    return None if pc.match_substring_regex(texts, pattern).false_count else texts
 
 
-def _without(texts: pa.Array, absent: list[str]) -> pa.Array:
-    if absent == [""]:
-        is_absent = pc.equal(pc.binary_length(texts), 0)
-    else:
-        is_absent = pc.is_in(texts, pa.array(absent))
-    return pc.if_else(is_absent, None, texts) if is_absent.true_count else texts
+def _without_no_values(texts: pa.Array) -> pa.Array:
+    codes = _codes(texts)
+    may_have = codes.max(initial=0) > ord("9") or (codes == ord("-")).any()
+    return _without(texts, NO_VALUE, may_have)
+
+
+def _without(texts: pa.Array, absent: Collection[str], may_have: Any) -> pa.Array:
+    """With null for what is empty or absent. A look at the bytes often rules out the latter."""
+    if may_have:
+        return nulled(texts, pc.is_in(texts, pa.array(["", *absent])))
+    return nulled(texts, pc.equal(pc.binary_length(texts), pa.scalar(0, pa.int32())))
 
 
 def _without_nan(numbers: pa.Array) -> pa.Array:
-    is_nan = pc.is_nan(numbers)
-    return pc.if_else(is_nan, None, numbers) if is_nan.true_count else numbers
+    return nulled(numbers, pc.is_nan(numbers))
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+def _codes(texts: pa.Array) -> Any:
+    return np.frombuffer(arrow_values.content(texts), np.uint8)
 
 
 def _next(bound: float | None, towards: float) -> float | None:

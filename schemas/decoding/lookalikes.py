@@ -42,6 +42,7 @@ class Lookalikes:
 
     def __init__(self) -> None:
         self._first: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._seen: dict[str, pa.Array] = {}
         self._told: set[tuple[str, str]] = set()
 
     def check(self, events: pa.RecordBatch) -> list[str]:
@@ -58,10 +59,9 @@ class Lookalikes:
         return warnings
 
     def _pairs(self, field: str, column: pa.Array) -> Iterator[tuple[str, str, str]]:
-        if field not in _KIND_OF or column.null_count == len(column):
+        if field not in _KIND_OF or not (ids := self._unseen(_KIND_OF[field], column)):
             return
-        kind, distinct = _KIND_OF[field], column.unique()
-        ids = distinct.filter(pc.less_equal(pc.binary_length(distinct), _LONGEST_ID)).to_pylist()
+        kind = _KIND_OF[field]
         first = self._first[kind]
         look_up = first.setdefault if len(first) < _MOST_IDS else first.get
         earlier = list(map(look_up, _folded(ids), ids))
@@ -72,6 +72,18 @@ class Lookalikes:
         if (clean := _cleaned(joined)) != joined:
             pairs = zip(clean.split("\0"), joined.split("\0"), strict=True)
             yield next((kind, tidy, given) for tidy, given in pairs if tidy != given)
+
+    def _unseen(self, kind: str, column: pa.Array) -> list[str]:
+        """Found by Arrow, since making Python's strings would cost several times as much."""
+        if column.null_count == len(column):
+            return []
+        column, seen = column.drop_null(), self._seen.get(kind, column[:0])
+        unseen = column.filter(pc.invert(pc.is_in(column, seen))).unique()
+        unseen = unseen.filter(pc.less_equal(pc.binary_length(unseen), _LONGEST_ID))
+        if len(unseen) and len(seen) < _MOST_IDS:
+            self._seen[kind] = pa.concat_arrays([seen, unseen])
+        ids: list[str] = unseen.to_pylist()
+        return ids
 
 
 def _folded(ids: list[str]) -> list[str]:

@@ -53,12 +53,19 @@ def bare(kind: inspect.Type) -> inspect.Type:
 def plain(value: Any) -> Any:
     """A value from Parquet or Avro, fit for `to_json`. There, NaN stands for no value."""
     match value:
+        case str():
+            is_text = value.isascii() or not _STRAY_BYTE.search(value)
+            return value if is_text else plain(value.encode(errors="surrogateescape"))
+        case dict():
+            return {
+                key if type(key) is str and key.isascii() else str(plain(key)): item
+                for key, given in value.items()
+                if given is not None and (item := plain(given)) is not None
+            }
+        case list() | tuple():
+            return list(map(plain, value))
         case float():
             return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-        case str() if not value.isascii() and _STRAY_BYTE.search(value):
-            return plain(value.encode(errors="surrogateescape"))
-        case int() | str():
-            return value
         case Decimal():
             return int(value) if value == int(value) else float(value)
         case bytes():
@@ -66,11 +73,6 @@ def plain(value: Any) -> Any:
                 if not _BINARY.search(value):
                     return value.decode()
             return {_HEX: value.hex()}  # no field takes this for text
-        case list() | tuple():
-            return list(map(plain, value))
-        case dict():
-            items = ((str(plain(key)), plain(item)) for key, item in value.items())
-            return {key: item for key, item in items if item is not None}
     return value
 
 
@@ -120,7 +122,7 @@ def _step(kind: inspect.Type, path: str) -> Normalise:
         case inspect.IntType() | inspect.FloatType():
             return partial(_number, path)
         case inspect.BoolType():
-            return lambda value: BOOLEANS.get(str(value).strip().lower(), value)
+            return lambda value: BOOLEANS.get(str(_whole(value)).strip().lower(), value)
         case inspect.DateTimeType():
             return lambda value: read_time(path, value) if isinstance(value, str) else value
     return lambda value: value

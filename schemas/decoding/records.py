@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain
-from operator import length_hint
+from operator import attrgetter, length_hint
 from typing import Generic, TypeVar
 
 import msgspec
@@ -13,7 +13,8 @@ from beliefwax.schemas import dates
 from beliefwax.schemas.decoding.flaws import read_flawed
 from beliefwax.schemas.decoding.normalise import MAX_DEPTH, is_shallow, normaliser
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event, instant_of
+from beliefwax.schemas.event_fields import fields_of
+from beliefwax.schemas.events import EARLIEST_MS, LATEST_MS, TIME_RANGE, Event, Instant, instant_of
 
 MAX_RECORD_BYTES = 1024 * 1024
 FRAME_BYTES = 5
@@ -36,6 +37,7 @@ class Decoder(Generic[E]):
         self._event = event
         self._strict = msgspec.json.Decoder(event).decode
         self._normalise = normaliser(event)
+        self._times = [f.name for f in fields_of(event) if f.column.type is Instant]
 
     def one(self, value: bytes) -> E:
         """Raises `InvalidEvent`."""
@@ -45,7 +47,8 @@ class Decoder(Generic[E]):
             event = self._strict(value)
         except (msgspec.DecodeError, UnicodeDecodeError):
             event = self._lenient(value)
-        instant_of("time", event.time, None)  # the one range that a field's type cannot hold
+        for name in self._times:  # the one range that a field's type cannot hold
+            instant_of(name, getattr(event, name), None)
         return event
 
     def again(self, value: bytes) -> E:
@@ -70,7 +73,8 @@ class Decoder(Generic[E]):
         for start in range(0, len(values), _CHUNK):
             chunk = trusted[start : start + _CHUNK]
             events = self._decode(chunk, values, start, refused)
-            if not all(1990 < year < 2200 for year in {e.time.year for e in events if e.time}):
+            times = chain.from_iterable(map(attrgetter(name), events) for name in self._times)
+            if not all(1990 < year < 2200 for year in {time.year for time in filter(None, times)}):
                 events = self._decode([b""] * len(chunk), values, start, refused)
             yield events
 

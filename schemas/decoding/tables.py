@@ -1,6 +1,6 @@
 """From a table's rows to events, by columns. A row in any doubt goes to the judge as JSON."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -11,9 +11,9 @@ from msgspec.structs import force_setattr
 
 from beliefwax.schemas.arrays import Integers
 from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.decoding.arrow_values import Mask, mask
 from beliefwax.schemas.decoding.columns import event_columns
 from beliefwax.schemas.decoding.judge import decode_json
-from beliefwax.schemas.decoding.kernels import Mask, mask
 from beliefwax.schemas.decoding.layout import event_info
 from beliefwax.schemas.decoding.matched import Matched
 from beliefwax.schemas.decoding.normalise import bare
@@ -21,7 +21,7 @@ from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.event_columns import to_events
 from beliefwax.schemas.event_fields import fields_of
 from beliefwax.schemas.events import Event, Instant
-from beliefwax.schemas.messages import Polled
+from beliefwax.schemas.messages import Polled, Records
 
 
 @dataclass
@@ -48,8 +48,19 @@ class TableRows(Polled):
     def nbytes(self) -> int:
         return int(self.columns.nbytes)
 
-    def accepted(self, refused: Container[int]) -> None:
+    def accepted(self, refused: Collection[int]) -> Sequence[bytes] | None:
         """Rows did not come as bytes."""
+        return None
+
+    def as_json(self) -> Records:
+        """Row by row, and so many times as slow as `decode_table`."""
+        table = Matched(self.stream, self.columns, self.decimal_mark, exact=self.exact)
+        values, refused = [], dict(self.refused)
+        for index, (value, reason) in enumerate(table.records(np.arange(len(self)))):
+            values.append(self.original(index) if index in refused else value)
+            if reason:
+                refused.setdefault(index, reason)
+        return Records(self.stream, self.source, values, self.offsets, refused=refused)
 
 
 def decode_table(rows: TableRows) -> tuple[pa.RecordBatch, dict[int, str]]:

@@ -58,9 +58,6 @@ class Chunk(NamedTuple):
         """A hash of the first record."""
         return xxh3_64_intdigest(self.values[0])
 
-    def as_json(self) -> "Chunk":
-        return self
-
     def batch(self, stream: str, source: str) -> Records:
         return Records(stream, source, self.values, self.lines, refused=self.refused)
 

@@ -22,6 +22,7 @@ from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, OVERSIZED
 
 _BATCH_ROWS = 32_768
 _BATCH_BYTES = 2 * BLOCK_BYTES
+_UNPACKED_BYTES = 4 * BLOCK_BYTES
 _BATCH_VALUES = 2**20
 _GROUP_VALUES = 2**25
 """A larger row group could hold all its long lists in one batch, so it is read in short ones."""
@@ -31,7 +32,7 @@ _ROW_VALUES = 2**24
 
 class _Piece(NamedTuple):
     columns: pa.RecordBatch
-    is_oversized: Any
+    is_oversized: arrow_values.Mask
 
 
 def parquet_chunks(origin: InputFile, content: Content) -> Iterator[TableChunk]:
@@ -130,21 +131,27 @@ def _has_dictionary(part: Any) -> bool:
 
 def _unpacked(batch: pa.RecordBatch, unneeded: set[str]) -> Iterator[_Piece]:
     """A few megabytes at a time. A cell that is past the limit by itself is never unpacked."""
+    most = sum(map(arrow_values.most_bytes, batch.columns))
+    if most <= MAX_RECORD_BYTES and most * len(batch) <= _UNPACKED_BYTES:
+        yield _Piece(_simplified(batch.columns, batch), np.zeros(len(batch), np.bool_))
+        return
     sizes = np.array([arrow_values.row_bytes(column) for column in batch.columns])
     is_large = sizes > MAX_RECORD_BYTES
     is_oversized = is_large[[name not in unneeded for name in batch.schema.names]].any(axis=0)
     ends = np.where(is_large, 0, sizes).sum(axis=0).cumsum()
-    cuts = np.flatnonzero(np.diff(ends // (2 * _BATCH_BYTES))) + 1
+    cuts = np.flatnonzero(np.diff(ends // _UNPACKED_BYTES)) + 1
     for start, end in pairwise([0, *cuts.tolist(), len(batch)]):
-        columns = batch.columns
-        if len(cuts) or is_large.any():
-            rows = np.arange(start, end)
-            columns = [
-                column.take(pa.array(rows, mask=large[rows]))
-                for column, large in zip(columns, is_large, strict=True)
-            ]
-        columns = [arrow_values.checked(arrow_values.simplified(column)) for column in columns]
-        yield _Piece(pa.record_batch(columns, batch.schema.names), is_oversized[start:end])
+        rows = np.arange(start, end)
+        columns = (
+            column.take(pa.array(rows, mask=large[rows]))
+            for column, large in zip(batch.columns, is_large, strict=True)
+        )
+        yield _Piece(_simplified(columns, batch), is_oversized[rows])
+
+
+def _simplified(columns: Iterable[pa.Array], like: pa.RecordBatch) -> pa.RecordBatch:
+    arrays = [arrow_values.checked(arrow_values.simplified(column)) for column in columns]
+    return pa.record_batch(arrays, like.schema.names)
 
 
 def _joined(pieces: Iterable[_Piece]) -> Iterator[_Piece]:

@@ -204,5 +204,5 @@ def _trimmed(column: pa.Array) -> pa.Array:
 def _last_decodes(chunk: TableChunk) -> bool:
     if chunk.info.stream is None:
         return True
-    last = chunk.after(chunk.size - 1).as_json()
+    last = chunk.after(chunk.size - 1).batch(chunk.info.stream, "").as_json()
     return not last.refused and not Decoder(STREAMS[chunk.info.stream]).many(last.values)[1]

@@ -51,12 +51,6 @@ class TableChunk:
     def decimal_mark(self) -> str | None:
         return self.info.decimal_mark
 
-    @cached_property
-    def values(self) -> list[bytes]:
-        narrow = {pa.float32(): pa.string()}
-        schema = pa.schema([(f.name, narrow.get(f.type, f.type)) for f in self.columns.schema])
-        return replace(self, columns=self.columns.cast(schema)).as_json().values
-
     def first(self, records: int, bytes_left: int) -> "TableChunk":
         return self._slice(0, records, bytes_left)
 
@@ -78,16 +72,6 @@ class TableChunk:
         digest = Digest()
         digest.update(self.first(1, 0))
         return digest.value()
-
-    def as_json(self) -> Chunk:
-        """Row by row, so many times as slow as `batch`."""
-        values, refused = [], dict(self.refused)
-        for index in range(self.size):
-            value, reason = self._table.record(index)
-            values.append(self.original(index) if index in refused else value[:KEPT_BYTES])
-            if reason:
-                refused.setdefault(index, reason)
-        return Chunk(values, self.lines, refused, self.bytes_left)
 
     def batch(self, stream: str, source: str) -> TableRows:
         return TableRows(
@@ -160,8 +144,10 @@ class Digest:
         self._counts[name] += len(column)
         if column.null_count == len(column):
             return
-        present = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
-        self._parts[f"{name} rows"].update((present + start).astype("<i8").data)
+        present = np.arange(start, start + len(column))
+        if column.null_count:
+            present = present[arrow_values.mask(column.is_valid())]
+        self._parts[f"{name} rows"].update(present.data)
         if isinstance(column, pa.ExtensionArray):
             column = column.storage
         column = column.drop_null()

@@ -22,11 +22,12 @@ def as_values(stream, rows):
     ]
 
 
-def outcome(chunks, stream):
+def outcome(chunks, stream, by_rows=False):
     """The events, and by position the reason for each record that is refused."""
     events, reasons = [], {}
     for chunk in chunks:
-        good, refused = decode(chunk.batch(stream, "test"))
+        batch = chunk.batch(stream, "test")
+        good, refused = decode(batch.as_json() if by_rows else batch)
         events += as_values(stream, good.to_pylist())
         reasons |= {chunk.lines[at]: why for at, why in refused.items()}
     return events, reasons
