@@ -129,9 +129,9 @@ class _Converter:
             except Ambiguous:
                 value, refused[at] = None, ""
             is_absent[at] = value is None
-            for key in reversed(field.path):
+            for key in reversed(field.path[1:]):
                 value = {key: value}
-            records.append(to_json(sound if is_absent[at] else sound | value))
+            records.append(to_json(sound if is_absent[at] else sound | {field.path[0]: value}))
         events, refused = decode_json(self._layout.stream, records, refused, check=False)
         is_refused = np.zeros(len(distinct), np.bool_)
         is_refused[list(refused)] = True

@@ -75,8 +75,8 @@ class Matched(OwnRows):
         self.layout = Layout(stream, [name for name, _ in found], mark, exact_columns)
         for field in self.layout.fields:
             most, column = getattr(field.kind, "max_length", None), self.columns[field.column]
-            is_limited = most is not None and pa.types.is_list(column.type)
-            if is_limited and arrow_values.lengths(column).max(initial=0) > most:
+            is_list = pa.types.is_list(column.type)
+            if most and is_list and arrow_values.lengths(column).max(initial=0) > most:
                 self.columns[field.column] = pc.list_slice(column, 0, most + 1)  # enough to refuse
 
     def _record(self, cells: Cells) -> Record:

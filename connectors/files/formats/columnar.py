@@ -137,7 +137,7 @@ def _unpacked(batch: pa.RecordBatch, unneeded: set[str]) -> Iterator[_Piece]:
         return
     sizes = np.array([arrow_values.row_bytes(column) for column in batch.columns])
     is_large = sizes > MAX_RECORD_BYTES
-    is_oversized = is_large[[name not in unneeded for name in batch.schema.names]].any(axis=0)
+    is_oversized = is_large[[name not in unneeded for name in batch.schema.names]].sum(axis=0) > 0
     ends = np.where(is_large, 0, sizes).sum(axis=0).cumsum()
     cuts = np.flatnonzero(np.diff(ends // _UNPACKED_BYTES)) + 1
     for start, end in pairwise([0, *cuts.tolist(), len(batch)]):

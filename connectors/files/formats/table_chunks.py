@@ -190,6 +190,6 @@ def pack(chunk: AnyChunk) -> bytes:
 def unpack(packed: bytes) -> AnyChunk:
     texts, lines, refused, table = msgspec.msgpack.decode(packed, type=_Packed)
     if table is None:
-        return Chunk.of(texts, lines, refused)
+        return Chunk.of(texts or [], lines, refused)
     columns = pa.ipc.open_stream(table[1]).read_next_batch()
     return TableChunk(table[0], columns, np.array(lines, np.int64), refused, texts)
