@@ -83,7 +83,7 @@ class Events:
 
     stream: str
     batch: "pa.RecordBatch"
-    """The columns of the stream's ledger of events, less `seq`."""
+    """The columns of the stream's ledger of events, less those that a shard adds."""
     originals: Sequence[bytes | None] | None = None
     """Each event's record, where it came as bytes: a model may yet refuse it."""
 

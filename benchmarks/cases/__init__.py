@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.cases import live, producing, queries, throughput
+from benchmarks.cases import live, producing, queries, tables, throughput, upkeep
 from benchmarks.findings import Finding
 
 CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
@@ -14,14 +14,18 @@ CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "bad-records": throughput.bad_records,
     "wide-rules": throughput.wide_rules,
     "many-partitions": throughput.many_partitions,
-    "file": throughput.from_a_file,
+    "formats": tables.formats,
+    "flights": tables.flights,
     "queen": throughput.queen,
     "scenes": throughput.scenes,
     "vitals": throughput.vitals,
     "deltas": throughput.deltas,
     "steady": live.steady,
     "idle": live.idle,
-    "restart": live.restart,
+    "quiet-writes": upkeep.quiet_writes,
+    "restart": upkeep.restart,
+    "replay": upkeep.replay,
+    "large-store": upkeep.large_store,
     "producer": producing.typed_producer,
     "send": producing.send,
     "queries": queries.growth,

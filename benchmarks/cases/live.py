@@ -1,4 +1,4 @@
-"""A flow that keeps running: at a low rate, at rest, and coming back with a large state."""
+"""A flow that keeps running: at a low rate, and at rest."""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from benchmarks.bench import Bench, counts
 from benchmarks.findings import Finding
 from benchmarks.measuring import Job, running
-from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Workload, million
+from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Workload
 from deploy.local.broker import HOST, free_ports
 
 CHECKPOINT_SECONDS = 5
@@ -37,7 +37,7 @@ def steady(bench: Bench) -> Iterator[Finding]:
         seen_at.extend([time.monotonic()] * (_visible_rows(store) - len(seen_at)))
         return len(sent_at) == len(records)
 
-    with _ready_flow(bench, prefix, store) as flow:
+    with ready_flow(bench, prefix, store) as flow:
         started, cpu = time.monotonic(), flow.cpu_seconds()
         flow.wait_until(send_and_look, "every episode is sent")
         load = (flow.cpu_seconds() - cpu) / (time.monotonic() - started)
@@ -53,7 +53,7 @@ def idle(bench: Bench) -> Iterator[Finding]:
     records = [record for each in workloads for record in each.records(10_000)]
     bench.send(prefix, records)
     store = bench.folder("store")
-    with _ready_flow(bench, prefix, store) as flow:
+    with ready_flow(bench, prefix, store) as flow:
         flow.wait_until(lambda: counts(store)["read"] == len(records), "all events are read")
         time.sleep(CHECKPOINT_SECONDS)
         seconds = WATCH_SECONDS * bench.scale
@@ -63,24 +63,15 @@ def idle(bench: Bench) -> Iterator[Finding]:
         yield Finding("CPU", 100 * load, "% of a core", "under", 5)
         yield Finding("growth while SQLite's log fills", _bytes_in(store) - size, "bytes")
     # SQLite starts its write-ahead log again at 4 MB. Quick checkpoints get there in seconds.
-    with _ready_flow(bench, prefix, store, "--checkpoint-every", "0.1"):
+    with ready_flow(bench, prefix, store, "--checkpoint-every", "0.1"):
         time.sleep(WATCH_SECONDS / 2)
         size = _bytes_in(store)
         time.sleep(WATCH_SECONDS / 2)
         yield Finding("growth after that", _bytes_in(store) - size, "bytes", "at most", 0)
 
 
-def restart(bench: Bench) -> Iterator[Finding]:
-    workload, count = million(bench.scale), bench.sized(1_000_000)
-    bench.drain(workload, count)
-    prefix = bench.backlog(workload, count)
-    started = time.monotonic()
-    with _ready_flow(bench, prefix, bench.store):
-        yield Finding("reading again within", time.monotonic() - started, "s", "at most", 5)
-
-
 @contextmanager
-def _ready_flow(bench: Bench, prefix: str, store: Path, *flags: str) -> Iterator[Job]:
+def ready_flow(bench: Bench, prefix: str, store: Path, *flags: str) -> Iterator[Job]:
     [port] = free_ports(1)
     command = bench.run_command(prefix, store, "--metrics-address", f"{HOST}:{port}", *flags)
     with running(command) as flow:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.bench import BELIEFWAX, Bench, check_counts
+from benchmarks.bench import Bench
 from benchmarks.contenders import race_contenders
 from benchmarks.findings import Finding
-from benchmarks.measuring import Drain, Entrant, Speed, measure, race
+from benchmarks.measuring import Entrant, Speed, race
 from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Episodes, Events, million
 
 BACKLOG = 300_000
@@ -59,16 +59,6 @@ def wide_rules(bench: Bench) -> Iterator[Finding]:
     rules = bench.scratch / "wide.toml"
     rules.write_text("\n".join(lines))
     yield _variant(bench, Episodes("wide", extra_tags=tags), "--rules", str(rules))
-
-
-def from_a_file(bench: Bench) -> Iterator[Finding]:
-    def drain(count: int) -> Drain:
-        source, store = f"episodes={bench.file(USUAL, count)}", bench.folder("store")
-        drained = measure([BELIEFWAX, "run", source, "--store", store])
-        check_counts(store, count)
-        return drained
-
-    yield _half_the_rate(*_beside_the_usual(bench, Entrant(drain, bench.sized(BACKLOG))))
 
 
 def queen(bench: Bench) -> Iterator[Finding]:

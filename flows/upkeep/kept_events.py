@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from beliefwax.flows.upkeep.checkpoint import Checkpoint
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.event_fields import events_ledger
-from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS, SEQUENCE
+from beliefwax.schemas.event_fields import VERDICT, events_ledger
+from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS
 from beliefwax.schemas.messages import Counters, Events, Origin, Records
 from beliefwax.schemas.tables import arrow_schema
 
@@ -60,9 +60,7 @@ class KeptEvents:
     def _read(self) -> Iterator[Events | Records]:
         for stream, event in STREAMS.items():
             ledger = events_ledger(event)
-            schema = arrow_schema(ledger).remove(
-                arrow_schema(ledger).get_field_index(SEQUENCE.name)
-            )
+            schema = pa.schema(list(arrow_schema(ledger))[: -len(VERDICT)])
             for table in self._tables(ledger.name, schema.names):
                 for batch in table.cast(schema).to_batches(_POLL_ROWS):
                     yield Events(stream, batch)

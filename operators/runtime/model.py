@@ -64,14 +64,14 @@ class NewRows(NamedTuple):
 
 @dataclass
 class Applied:
-    """How each event of a batch ended, apart from those that the window caught."""
+    """How the events of a batch ended, by index. One that is not named here was applied."""
 
     rows: NewRows | None = None
-    applied: int = 0
-    duplicates: int = 0
-    ignored: Counter[str] = field(default_factory=Counter)
-    warnings: Counter[str] = field(default_factory=Counter)
+    duplicates: list[int] = field(default_factory=list)
+    """Beside those that the window caught."""
+    ignored: dict[int, str] = field(default_factory=dict)
     refused: dict[int, str] = field(default_factory=dict)
+    warnings: Counter[str] = field(default_factory=Counter)
 
 
 class Model(Protocol[State]):

@@ -103,13 +103,12 @@ class PerEvent(Generic[E, S]):
                 repeats.release(index)
                 continue
             if isinstance(verdict, list):
-                result.applied += 1
                 rows += verdict
                 origins += [index] * len(verdict)
             elif isinstance(verdict, Ignored):
-                result.ignored[verdict.reason] += 1
+                result.ignored[index] = verdict.reason
             else:
-                result.duplicates += 1
+                result.duplicates.append(index)
         if rows:
             made = arrow_rows(model.ledger, rows)
             result.rows = NewRows(Layout(model.ledger), np.array(origins), {}, made)

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Generic
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beliefwax.operators.runtime.batch import Batch
 from beliefwax.operators.runtime.dead_letters import refused_events
 from beliefwax.operators.runtime.model import Applied, Layout, Model, NewRows, State
+from beliefwax.operators.runtime.outcomes import Outcomes, outcome_columns
 from beliefwax.operators.runtime.outflow import ShardRows
 from beliefwax.operators.runtime.window import Repeats, Window
 from beliefwax.schemas.catalog import STREAMS
@@ -32,7 +34,9 @@ SCATTERED_KEYS = (
 )
 _KEYS_SAMPLED = 8
 _KEYS_WATCHED = 256
-_KEPT_EVENTS = {stream: Layout(events_ledger(event)) for stream, event in STREAMS.items()}
+_KEPT_EVENTS = {
+    stream: Layout(events_ledger(event), outcome_columns) for stream, event in STREAMS.items()
+}
 
 
 class Shard(Generic[State]):
@@ -79,27 +83,32 @@ class Shard(Generic[State]):
 
     def _take(self, batch: Batch, counters: Counters) -> Iterator[ShardRows | Rows]:
         self._has_changed = True
+        outcomes = Outcomes(len(batch))
+        indices = np.flatnonzero(~batch["refused"])  # the others are dead letters already
+        rest = batch if len(indices) == len(batch) else batch.part(~batch["refused"])
+        if "identity" in batch.arrays:
+            self._watch_partitions(batch, counters)
+        while rest:
+            size = self._window.room() if "identity" in batch.arrays else len(rest)
+            part, rest = rest.part(slice(size)), rest.part(slice(size, None))
+            applied, is_repeat = self._apply(part, counters)
+            outcomes.note(indices[:size], applied, is_repeat)
+            indices = indices[size:]
+            yield from self._rows(part, applied, counters)
+        outcomes.count(batch.stream, counters)
         if self._keeps_events:  # only here is the order known in which they are applied
-            every = NewRows(_KEPT_EVENTS[batch.stream], np.arange(len(batch)), {})
+            every = NewRows(_KEPT_EVENTS[batch.stream], np.arange(len(batch)), outcomes.arrays)
             yield self._number("events", batch, every)
-        if batch["refused"].any() and not (batch := batch.part(~batch["refused"])):
-            return
-        if "identity" not in batch.arrays:
-            applied = self._model.apply(self.state, batch, Repeats(np.zeros(len(batch), np.bool_)))
-            yield from self._account(batch, applied, counters)
-            return
-        self._watch_partitions(batch, counters)
-        while (room := self._window.room()) < len(batch):
-            part, batch = batch.part(slice(room)), batch.part(slice(room, None))
-            yield from self._account(part, self._apply_once(part, counters), counters)
-        yield from self._account(batch, self._apply_once(batch, counters), counters)
 
-    def _apply_once(self, batch: Batch, counters: Counters) -> Applied:
+    def _apply(self, batch: Batch, counters: Counters) -> tuple[Applied, NDArray[np.bool_]]:
+        """Also gives the events that the window caught."""
+        if "identity" not in batch.arrays:
+            repeats = Repeats(np.zeros(len(batch), np.bool_))
+            return self._model.apply(self.state, batch, repeats), repeats.mask
         identities, digests = batch["identity"], batch["digest"]
         order = identities.argsort()
         repeats, differs = self._window.repeats(identities, digests, order)
         applied = self._model.apply(self.state, batch, repeats)
-        applied.duplicates += int(np.count_nonzero(repeats.mask))
         is_new = ~repeats.mask
         if applied.refused:
             is_new[list(applied.refused)] = False
@@ -107,21 +116,19 @@ class Shard(Generic[State]):
         counters.count(batch.stream, "warning", int(np.count_nonzero(differs)), DIFFERING_REPEATS)
         new = order[is_new[order]]
         self._window.remember(identities[new], digests[new], len(batch))
-        return applied
+        return applied, repeats.mask
 
-    def _account(
+    def _rows(
         self, batch: Batch, applied: Applied, counters: Counters
     ) -> Iterator[ShardRows | Rows]:
-        counters.count(batch.stream, "applied", applied.applied)
-        counters.count(batch.stream, "duplicates", applied.duplicates)
-        for outcome, reasons in (("ignored", applied.ignored), ("warning", applied.warnings)):
-            for reason, records in reasons.items():
-                counters.count(batch.stream, outcome, records, reason)
+        for warning, records in applied.warnings.items():
+            counters.count(batch.stream, "warning", records, warning)
         if indices := sorted(applied.refused):
             events = batch.table.take(batch.rows[indices])
-            reasons_given = [applied.refused[index] for index in indices]
-            originals = events["record"].to_pylist()
-            yield refused_events(batch.stream, events, reasons_given, originals, counters)
+            reasons = [applied.refused[index] for index in indices]
+            yield refused_events(
+                batch.stream, events, reasons, events["record"].to_pylist(), counters
+            )
         if applied.rows is not None:
             yield self._number("rows", batch, applied.rows)
 

@@ -46,6 +46,8 @@ def test_what_a_model_ignores_or_refuses_is_kept_and_what_does_not_decode_is_not
     operator = Operator().feed("episodes", events)
     kept = operator.rows["events_episodes"]
     assert [row["episode_id"] for row in kept] == ["ep-1", "ep-1", "ep-2", "ep-3"]
+    assert [row["ended"] for row in kept] == ["applied", "duplicate", "ignored", "refused"]
+    assert [row["why_ignored"] for row in kept] == [None, None, "no rule for the tag `song`", None]
     assert json.loads(kept[-1]["details"]) == refused["details"]
     assert operator.outcomes == {"applied": 1, "duplicates": 1, "ignored": 1, "dead_letters": 2}
     assert [row["record"] for row in operator.rows["dead_letters"]] == [b"{broken", encode(refused)]

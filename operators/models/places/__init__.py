@@ -38,11 +38,11 @@ class Places:
     def apply(self, state: Beliefs, batch: Batch, repeats: Repeats) -> Applied:
         places, is_first = batch["places"], ~repeats.mask
         result = Applied()
-        if len(ignored := batch.rows[(places == 0) & is_first]):
-            result.ignored.update(batch.table["why_ignored"].take(ignored).to_pylist())
+        if len(ignored := np.flatnonzero((places == 0) & is_first)):
+            reasons = batch.table["why_ignored"].take(batch.rows[ignored]).to_pylist()
+            result.ignored = dict(zip(ignored.tolist(), reasons, strict=True))
         places = places * is_first
-        result.applied = int(np.count_nonzero(places))
-        if result.applied:
+        if places.any():
             result.rows = self._update(state, batch, places)
             if self._impacts.absences:
                 counts = batch["absent"][places > 0].sum(axis=0).tolist()
