@@ -37,7 +37,7 @@ def write(
     if form is Format.PARQUET and output is None and sys.stdout.isatty():
         raise typer.BadParameter("Parquet is not for a terminal; add --output FILE")
     if form is not Format.TABLE:
-        with _opened(output) as file:
+        with opened(output) as file:
             file.writelines(_encoded(frame, form, json_columns))
         return
     write_sections([(None, frame.head(_TABLE_ROWS))], output)
@@ -52,7 +52,7 @@ def write_sections(
     suffix = output.suffix[1:].lower() if output else None
     if suffix in (Format.CSV, Format.JSONL, Format.PARQUET):
         log.warning("%s gets a table for reading; for data, add --format %s", output, suffix)
-    with _opened(output) as file:
+    with opened(output) as file:
         for index, (title, frame) in enumerate(sections):
             if title is not None:
                 file.write(b"\n" * bool(index) + f"{printable(title)}\n".encode())
@@ -61,12 +61,12 @@ def write_sections(
 
 
 def say(text: str, output: Path | None = None, end: str = "\n") -> None:
-    with _opened(output) as file:
+    with opened(output) as file:
         file.write(f"{text}{end}".encode())
 
 
 @contextmanager
-def _opened(output: Path | None) -> Iterator[IO[bytes]]:
+def opened(output: Path | None) -> Iterator[IO[bytes]]:
     if output is not None:
         with output.open("wb") as file:
             yield file
