@@ -28,7 +28,7 @@ class Store:
 
     def __init__(self, path: Path | str = "out", *, rules: Path | str | None = None) -> None:
         self._folder = StoreFolder(Path(path))
-        self._rules_origin = str(rules)
+        self._rules_file = None if rules is None else Path(rules)
         self._query_rules = {} if rules is None else read_table(Path(rules)).get("query", {})
 
     def query(self, name: str, **options: Any) -> pl.DataFrame:
@@ -108,7 +108,7 @@ class Store:
 
         page = self._folder.path / "report.html" if path is None else Path(path)
         with open_ledgers(self) as ledgers:
-            write_page(Survey(ledgers), page)
+            write_page(Survey(ledgers, self._rules_file), page)
         return page
 
     def ledger(self, name: str) -> pl.DataFrame:
@@ -170,7 +170,7 @@ def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
             "or make one with `beliefwax run` or `beliefwax demo`"
         )
     rules = manifest.pinned_rules()
-    for changes, origin in ((store._query_rules, store._rules_origin), (query_rules, "options")):
+    for changes, origin in ((store._query_rules, str(store._rules_file)), (query_rules, "options")):
         if changes:
             rules = rules_from({"query": changes}, origin, rules)
     return Ledgers(folder, manifest, rules)

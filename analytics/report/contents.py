@@ -2,10 +2,23 @@
 
 from beliefwax.analytics.report import team
 from beliefwax.analytics.report.parts import Finding, Section
-from beliefwax.analytics.report.subjects import agents, escalations, places, quality
+from beliefwax.analytics.report.subjects import (
+    agents,
+    escalations,
+    opinion,
+    places,
+    quality,
+    trends,
+)
 from beliefwax.analytics.report.survey import Survey
 
-_SUBJECTS = (team, places, escalations, agents, quality)
+_SUBJECTS = (team, places, trends, opinion, escalations, agents, quality)
+
+
+def title(survey: Survey) -> str:
+    if any(team.findings(survey)):
+        return "What your team should change"
+    return "What your agents have come to believe"
 
 
 def findings(survey: Survey) -> list[Finding]:
@@ -19,5 +32,5 @@ def sections(survey: Survey) -> list[Section]:
         section._replace(panels=panels)
         for subject in _SUBJECTS
         for section in subject.sections(survey)
-        if (panels := [panel for panel in section.panels if panel.views or panel.rows])
+        if (panels := [p for p in section.panels if any(view.rows for view in p.views.values())])
     ]

@@ -5,32 +5,40 @@ const axis = {
   gridcolor: "#eee9df",
   zerolinecolor: "#b9b2a3",
 };
-const shared = { hoverinfo: "text" };
 const template = {
-  data: { bar: [shared], heatmap: [shared], scatter: [shared] },
   layout: {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12.5, color: "#3c382f" },
-    margin: { l: 8, r: 16, t: 8, b: 8 },
-    xaxis: axis,
+    margin: { l: 8, r: 24, t: 8, b: 8 },
+    xaxis: { ...axis, tickangle: 0 },
     yaxis: axis,
     barmode: "relative",
-    bargap: 0.3,
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
+    showlegend: false,
+    hovermode: "x unified",
     hoverlabel: { bgcolor: "#fff", bordercolor: "#b9b2a3", font: { color: "#26231d" }, namelength: -1 },
   },
 };
 
-for (const chart of document.querySelectorAll(".chart")) {
-  const views = JSON.parse(chart.nextElementSibling.textContent);
-  const buttons = [...chart.parentElement.querySelectorAll("button")];
+// With no width, a chart follows the window.
+function draw(within, width) {
+  for (const chart of within.querySelectorAll(".view:not([hidden]) .chart")) {
+    const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
+    const config = { displayModeBar: false, responsive: !width };
+    Plotly.newPlot(chart, data, { ...layout, template, width }, config);
+  }
+}
+
+for (const figure of document.querySelectorAll("figure")) {
+  const views = figure.querySelectorAll(".view");
+  const buttons = figure.querySelectorAll("button");
   const show = (index) => {
-    const { data, layout } = views[index];
-    chart.style.height = `${layout.height}px`;
-    // The height stays in the style: in the layout, it would stop the chart following the window.
-    const fluid = { ...layout, height: undefined, template };
-    Plotly.react(chart, data, fluid, { displayModeBar: false, responsive: true });
+    views.forEach((view, each) => (view.hidden = each !== index));
     buttons.forEach((button, each) => button.setAttribute("aria-pressed", each === index));
+    draw(figure);
   };
   buttons.forEach((button, index) => button.addEventListener("click", () => show(index)));
-  show(0);
 }
+draw(document);
+
+// A browser lays out its pages with no resize event, so charts are drawn to fit A4 beforehand.
+addEventListener("beforeprint", () => draw(document, 620));
+addEventListener("afterprint", () => draw(document));

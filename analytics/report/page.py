@@ -6,7 +6,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from beliefwax.analytics.report.contents import findings, sections
+from beliefwax.analytics.report.contents import findings, sections, title
+from beliefwax.analytics.report.parts import label
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.schemas.wording import counted
 
@@ -26,13 +27,16 @@ def write_page(survey: Survey, path: Path) -> None:
         "place": survey.result("ranking").height,
         "answer": survey.result("yield")["answered"].item(),
     }
+    evidence = sections(survey)
+    views = (view for each in evidence for panel in each.panels for view in panel.views.values())
     page = _TEMPLATES.get_template("page.html").render(
-        store=survey.path.resolve().name,
+        title=title(survey),
+        store=label(survey.path.resolve().name),
         written=datetime.now(UTC),
         totals=[counted(number, name).split(" ", 1) for name, number in totals.items() if number],
         findings=findings(survey),
-        sections=sections(survey),
-        plotly=get_plotlyjs(),
+        sections=evidence,
+        plotly=get_plotlyjs() if any(view.figure for view in views) else "",
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")

@@ -1,16 +1,18 @@
 """What a report is made of. Text in these is plain: the page escapes it."""
 
 import unicodedata
+import zlib
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from beliefwax.analytics.report.charts import Figure
-from beliefwax.schemas.wording import shortened
+from beliefwax.schemas.wording import printable, shortened
 
 MOST_OF_A_KIND = 3
 _ROWS_SHOWN = 8
+_LONGEST_NAME = 200
+_LONGEST_UNBROKEN = 24
 
 
 class Finding(NamedTuple):
@@ -23,16 +25,41 @@ class Finding(NamedTuple):
     """Looks further into it."""
     snippet: str = ""
     """Lines to paste into a file, shown as they are."""
+    places: tuple[str, ...] = ()
+    """Those that it names, which its section must show."""
+
+
+class Mark(NamedTuple):
+    """Part of a small chart in a table's cell. Its ends are percentages of the cell's width."""
+
+    kind: Literal["rule", "range", "box", "bar", "dot"]
+    start: float
+    end: float
+    colour: str
+
+
+class Cell(NamedTuple):
+    text: str
+    kind: Literal["name", "prose", "number", "plot"] = "name"
+    shade: str = ""
+    marks: tuple[Mark, ...] = ()
+
+
+class View(NamedTuple):
+    """A table, or a figure for plotly.js with the table of its values."""
+
+    headings: list[Cell]
+    rows: list[list[Cell]]
+    figure: dict[str, Any] | None = None
+    legend: tuple[tuple[str, str], ...] = ()
+    """Colours, each with what it stands for."""
 
 
 class Panel(NamedTuple):
     title: str
     note: str
-    views: dict[str, Figure] = {}
-    """A chart; with several, the reader picks one."""
-    columns: dict[str, bool] = {}
-    """A table's headings, each with whether it holds numbers."""
-    rows: list[list[str]] = []
+    views: dict[str, View]
+    """With several, the reader picks one."""
     is_half: bool = False
 
 
@@ -43,12 +70,26 @@ class Section(NamedTuple):
     panels: list[Panel]
 
 
-def named(name: str, width: int = 80) -> str:
-    """A user's words, fit for a sentence: right-to-left ones cannot reorder their neighbours."""
-    name = shortened(name, width)
-    if any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for letter in name):
-        return f"\N{FIRST STRONG ISOLATE}{name}\N{POP DIRECTIONAL ISOLATE}"
-    return name
+def named(text: str, width: int = 80) -> str:
+    """A user's words, fit for a sentence: they cannot reorder their neighbours."""
+    text = printable(shortened(text, width))
+    if any(unicodedata.bidirectional(letter) in ("R", "AL", "AN") for letter in text):
+        return f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}"
+    return text
+
+
+def label(name: str) -> str:
+    """`named`, for what must be told apart: a name that is cut gets a checksum."""
+    checksum = f" #{zlib.crc32(name.encode()):08x}" if len(name) > _LONGEST_NAME else ""
+    return named(name, _LONGEST_NAME) + checksum
+
+
+def listed(names: list[str]) -> str:
+    """The first few, and how many more there are."""
+    words = [label(name) for name in names[:MOST_OF_A_KIND]]
+    if more := names[MOST_OF_A_KIND:]:
+        words.append(f"{len(more):,} more")
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def table(
@@ -60,26 +101,30 @@ def table(
     is_half: bool = False,
 ) -> Panel:
     """The first rows of a frame. The note says how many it has."""
-    shown = frame.head(most).select(columns)
-    if frame.height > shown.height:
-        note = f"{note} These are {shown.height} of {frame.height:,}.".strip()
-    return Panel(
-        title,
-        note,
-        columns={name.replace("_", " "): kind.is_numeric() for name, kind in shown.schema.items()},
-        rows=[[_cell(value) for value in row] for row in shown.iter_rows()],
-        is_half=is_half,
-    )
+    if frame.height > most:
+        note = f"{note} These are {most} of {frame.height:,}.".strip()
+    return Panel(title, note, {"": tabulated(frame.head(most).select(columns))}, is_half)
 
 
-def _cell(value: Any) -> str:
+def tabulated(frame: pl.DataFrame) -> View:
+    headings = [
+        Cell(name.replace("_", " "), "number" if kind.is_numeric() else "name")
+        for name, kind in frame.schema.items()
+    ]
+    return View(headings, [[cell(value) for value in row] for row in frame.iter_rows()])
+
+
+def cell(value: Any) -> Cell:
     match value:
         case None:
-            return ""
+            return Cell("")
+        case bool():
+            return Cell("yes" if value else "no")
         case int():
-            return f"{value:,}"
+            return Cell(f"{value:,}", "number")
         case float():
-            return f"{value:.3f}"
+            return Cell(f"{value:z,.3f}", "number")
         case datetime():
-            return f"{value:%Y-%m-%d %H:%M}"
-    return shortened(str(value), 200)
+            return Cell(f"{value:%Y-%m-%d %H:%M}")
+    text = label(str(value).replace("\n", " "))
+    return Cell(text, "prose" if len(text) > _LONGEST_UNBROKEN else "name")

@@ -1,6 +1,7 @@
 """The frames behind a report, all from one view of the store."""
 
 import shlex
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,23 +11,28 @@ import polars as pl
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query
-from beliefwax.analytics.results import places, scenes, shares, trends
-from beliefwax.analytics.results.opinion import overall, place_or_group
+from beliefwax.analytics.report.standings import standings
+from beliefwax.analytics.results import places, pulls, scenes, shares, shifts, track_record, trends
+from beliefwax.analytics.results.opinion import dimensions_of, overall, place_or_group
+from beliefwax.analytics.results.timeline import Timeline, timeline
+from beliefwax.schemas.wording import printable
 
 _HISTORY_ROWS = 1_000_000
 _TREND_POINTS = 100
 _PLACES_SHOWN = 20
-_LINES_SHOWN = 8
 _FALSE_BELIEFS_SHOWN = 8
 
 
 class Survey:
     """Each frame is computed when first asked for, and kept."""
 
-    def __init__(self, ledgers: Ledgers) -> None:
+    def __init__(self, ledgers: Ledgers, rules_file: Path | None = None) -> None:
+        self.ledgers = ledgers
         self.rules = ledgers.rules
         self.path = ledgers.folder.path
-        self.ledgers = ledgers
+        self.dimensions = ["overall", *self.rules.places.dimensions]
+        self._options = [] if self.path == Path("out") else ["--store", str(self.path)]
+        self._rules_option = [] if rules_file is None else ["--rules", str(rules_file)]
         self._results: dict[tuple[Any, ...], pl.DataFrame] = {}
 
     def result(self, name: str, **options: str) -> pl.DataFrame:
@@ -36,10 +42,13 @@ class Survey:
             self._results[key] = result.job(self.ledgers, result.ask(options)).collect()
         return self._results[key]
 
-    def command(self, *arguments: str) -> str:
-        """A command about this store, fit to paste into a shell."""
-        store = () if self.path == Path("out") else ("--store", str(self.path))
-        return shlex.join(("beliefwax", *arguments, *store))
+    def command(self, name: str, *arguments: str) -> str:
+        """A command about this store, under these rules, fit to paste into a shell."""
+        options = self._options + self._rules_option * (name in ("query", "explain", "sql"))
+        words = [*arguments, *options]
+        if name == "explain" and any(each.startswith("-") for each in arguments[:2]):
+            words = [*arguments[2:], *options, "--", *arguments[:2]]
+        return " ".join(map(_quoted, ("beliefwax", name, *words)))
 
     def keenest_critic(self, place: str) -> tuple[str, str]:
         """The agent and place of the lowest belief about a place or group."""
@@ -56,12 +65,30 @@ class Survey:
         return self._beliefs["agent"].n_unique()
 
     @cached_property
-    def shown(self) -> pl.DataFrame:
-        """The ranking; of a long one, both ends."""
-        return _ends(self.result("ranking"), _PLACES_SHOWN)
+    def _sums(self) -> pl.LazyFrame:
+        return track_record.sums(self.ledgers, Query())
 
     @cached_property
-    def sample(self) -> pl.Series | None:
+    def record(self) -> pl.DataFrame:
+        return track_record.by_place(self._sums, self.rules, dimensions_of(self.rules)).collect()
+
+    @cached_property
+    def standings(self) -> pl.DataFrame:
+        """With each place's `rank` in belief."""
+        ranks = self.result("ranking").select("place", "rank")
+        rows = standings(self.record, self._sums, self.rules)
+        return rows.join(ranks, on="place", maintain_order="left")
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timeline(pulls.updates(self.ledgers, Query()), self.rules)
+
+    @cached_property
+    def shifts(self) -> pl.DataFrame:
+        return shifts.shifts(self.timeline, self.rules)
+
+    @cached_property
+    def _sample(self) -> pl.Series | None:
         """Where history is long, the agents whose whole histories stand in for it."""
         if self._beliefs["episodes"].sum() <= _HISTORY_ROWS:
             return None
@@ -73,49 +100,40 @@ class Survey:
             .filter(episodes.cum_sum() - episodes < _HISTORY_ROWS)["agent"]
         )
 
-    @cached_property
-    def _history(self) -> pl.DataFrame:
-        query = Query({} if self.sample is None else {"agent": tuple(self.sample)})
-        unused = ("episode_id", "tags", "weight", "role", "source", "partition", "offset")
-        return places.history(self.ledgers, query).drop(unused).collect()
+    @property
+    def sampling(self) -> str:
+        """A sentence for whatever rests on `hearsay` or `trend`, if they rest on a sample."""
+        if self._sample is None:
+            return ""
+        return f" From a random {len(self._sample):,} of the {self.agents:,} agents."
 
     @cached_property
-    def _added(self) -> pl.DataFrame:
-        return shares.addends(self._history.lazy(), self.rules).collect()
+    def _history(self) -> pl.DataFrame:
+        query = Query({} if self._sample is None else {"agent": tuple(self._sample)})
+        unused = ("episode_id", "tags", "weight", "role", "source", "partition", "offset")
+        return places.history(self.ledgers, query).drop(*unused, r"^pull\..*$").collect()
 
     @cached_property
     def hearsay(self) -> pl.DataFrame:
-        query = Query({"dimension": ("overall",)})
-        return shares.hearsay(self._added.lazy(), self.rules, query).collect()
+        added = shares.addends(self._history.lazy(), self.rules)
+        return shares.hearsay(added, self.rules, Query({"dimension": ("overall",)})).collect()
 
     @cached_property
-    def shifts(self) -> pl.DataFrame:
-        return self.result("shifts").filter(~pl.col("shared"))
+    def rumoured(self) -> pl.DataFrame:
+        """The places at which hearsay outweighs and contradicts what agents met."""
+        heard = pl.col("hearsay").abs()
+        return self.hearsay.filter("contradicts", heard > pl.col("first_hand").abs()).sort(-heard)
 
-    @cached_property
-    def clock(self) -> str | None:
-        """`tick` or `time`, whichever every update has and which moves."""
-        for unit in ("tick", "time"):
-            seen = self._history[f"seen_{unit}"]
-            if not seen.has_nulls() and seen.min() != seen.max():
-                return unit
-        return None
-
-    @cached_property
-    def trend(self) -> pl.DataFrame | None:
-        """Opinion by `period`, of the places that shifted and then of the best and the worst."""
-        if self.clock is None:
-            return None
-        ends = _ends(self.shown, _LINES_SHOWN)["place"]
-        chosen = list(dict.fromkeys([*self.shifts["place"], *ends]))[:_LINES_SHOWN]
-        seen = pl.col(f"seen_{self.clock}")
-        number = seen.cast(pl.Int64)
-        span = self._history.select(number.max() - number.min()).item()
+    def trend(self, chosen: list[str]) -> pl.DataFrame:
+        """The mean belief about these places, by `period` of the timeline's clock."""
+        seen = f"seen_{self.timeline.clock}"
+        updates = self._history.drop_nulls(seen).filter(place_or_group(self.rules).is_in(chosen))
+        number = pl.col(seen).cast(pl.Int64)
+        span = updates.select(number.max() - number.min()).item() or 0
         period = trends.rounded_up(number, trends.round_step(span, _TREND_POINTS))
-        period = period.clip(None, number.max()).cast(self._history.schema[f"seen_{self.clock}"])
-        updates = self._history.lazy().filter(place_or_group(self.rules).is_in(chosen))
+        period = period.clip(None, number.max()).cast(updates.schema[seen])
         return trends.over_time(
-            updates, period, self.rules, Query(), lambda score: pl.struct(mean=score.mean())
+            updates.lazy(), period, self.rules, Query(), lambda score: pl.struct(mean=score.mean())
         ).collect()
 
     @cached_property
@@ -132,5 +150,20 @@ class Survey:
         return self.result("health").filter(pl.col("status") != "OK").sort("score", "agent")
 
 
-def _ends(rows: pl.DataFrame, most: int) -> pl.DataFrame:
-    return rows if rows.height <= most else pl.concat([rows.head(most // 2), rows.tail(most // 2)])
+def ends_and(
+    rows: pl.DataFrame, named: Collection[str] = (), most: int = _PLACES_SHOWN
+) -> tuple[pl.DataFrame, str]:
+    """Both ends of a long list of places and those that are named, with a note that says so."""
+    if rows.height <= most:
+        return rows, ""
+    index, is_named = pl.int_range(pl.len()), pl.col("place").is_in(list(named))
+    shown = rows.filter((index < most // 2) | (index >= rows.height - most // 2) | is_named)
+    also = ", and those that a finding names" if shown.height > most // 2 * 2 else ""
+    return shown, f" These are {shown.height} of {rows.height:,} places: both ends{also}."
+
+
+def _quoted(word: str) -> str:
+    """What cannot be printed is spelt in bytes, which bash and zsh read inside $'...'."""
+    if printable(word) == word:
+        return shlex.quote(word)
+    return "$'" + repr(word.encode())[2:-1].replace(r"\'", "'").replace("'", r"\x27") + "'"

@@ -45,7 +45,8 @@ def over_time(
     updates: pl.LazyFrame, period: pl.Expr, rules: Rules, query: Query, measures: Measures
 ) -> pl.LazyFrame:
     """From `places.history`: the measures at the end of each period that touched a place."""
-    ends_belief = IS_FIRST.shift(-1, fill_value=True)
+    belief = pl.col("agent", "place")
+    ends_belief = pl.any_horizontal(belief.ne_missing(belief.shift(-1)))
     states = (
         updates.select(
             pl.col("agent", *rules.places.dimensions),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from beliefwax.analytics.report.parts import Finding, Panel, Section, table
+from beliefwax.analytics.report.parts import Finding, Panel, Section, label, table
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.schemas.wording import counted
 
@@ -16,14 +16,14 @@ def findings(survey: Survey) -> Iterator[Finding]:
             "scenes",
             "plain",
             f"Agents hold {counted(total, 'false belief')} about where things are",
-            f"In {row['room']}, {row['subject']} thinks that {_mistake(row)}",
+            f"In {label(row['room'])}, {label(row['subject'])} thinks that {_mistake(row)}",
             survey.command("query", "false-beliefs"),
         )
     for row in survey.declining.head(1).to_dicts():
         yield Finding(
             "competence",
             "bad",
-            f"{row['agent']} is getting worse at {row['capability']}",
+            f"{label(row['agent'])} is getting worse at {label(row['capability'])}",
             f"Its score is {row['score']:.2f} of 1, and its recent outcomes fall by more than "
             f"chance would give.{_others(survey.declining, 'skill')}",
             survey.command("query", "competence", "--agent", row["agent"]),
@@ -32,7 +32,7 @@ def findings(survey: Survey) -> Iterator[Finding]:
         yield Finding(
             "health",
             "bad",
-            f"The {row['module']} module of {row['agent']} is unhealthy",
+            f"The {label(row['module'])} module of {label(row['agent'])} is unhealthy",
             f"Its health is {row['score']:.2f} of 1, which makes its status {row['status']}."
             + _others(survey.unhealthy, "module"),
             survey.command("query", "health", "--agent", row["agent"]),
@@ -41,10 +41,10 @@ def findings(survey: Survey) -> Iterator[Finding]:
 
 def _mistake(row: dict[str, str]) -> str:
     if "item" in row:  # containers hold many items, so a belief is about an item
-        held, truth = (row[name] or "no container" for name in ("holds", "truth"))
-        return f"the {row['item']} is in {held}. It is in {truth}."
-    held, truth = (row[name] or "nothing" for name in ("holds", "truth"))
-    return f"the {row['container']} holds {held}. It holds {truth}."
+        held, truth = (label(row[name] or "no container") for name in ("holds", "truth"))
+        return f"the {label(row['item'])} is in {held}. It is in {truth}."
+    held, truth = (label(row[name] or "nothing") for name in ("holds", "truth"))
+    return f"the {label(row['container'])} holds {held}. It holds {truth}."
 
 
 def _others(rows: pl.DataFrame, name: str) -> str:

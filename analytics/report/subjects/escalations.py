@@ -2,11 +2,20 @@
 
 from collections.abc import Iterator
 from statistics import NormalDist
+from typing import Any
 
 import polars as pl
 
 from beliefwax.analytics.report import charts
-from beliefwax.analytics.report.parts import MOST_OF_A_KIND, Finding, Panel, Section, table
+from beliefwax.analytics.report.parts import (
+    MOST_OF_A_KIND,
+    Finding,
+    Panel,
+    Section,
+    label,
+    named,
+    table,
+)
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.analytics.results.queen import wilson
 from beliefwax.schemas.wording import counted, duration
@@ -20,12 +29,16 @@ _RESERVATIONS = ["but", "no", "not", "if", "after", "only", "unless", "except"]
 def findings(survey: Survey) -> Iterator[Finding]:
     team = survey.result("yield").row(0, named=True)
     if team["answered"]:
+        neither = sum(team[name] for name in ("asked_back", "informed", "unclear", "one_sided"))
+        whole = "yes-or-no answers" if neither else "questions put to engineers"
         yield Finding(
             "yield",
             "plain",
-            f"{team['share']:.0%} of the questions put to engineers changed the plan",
+            f"{team['share']:.0%} of the {whole} changed the plan",
             f"Of {counted(team['answered'], 'answer')}, {team['stamps']:,} only said yes. Allowing "
-            f"for chance, the share is {team['share_low']:.0%} to {team['share_high']:.0%}.",
+            f"for chance, the share is {team['share_low']:.0%} to {team['share_high']:.0%}."
+            + f" It leaves out {neither:,} that were neither yes nor no, or one-sided."
+            * bool(neither),
             survey.command("query", "yield", "--by", "kind"),
         )
         yield from _stampers(survey)
@@ -61,10 +74,11 @@ def _stampers(survey: Survey) -> Iterator[Finding]:
         yield Finding(
             "yield",
             "bad",
-            f"{row['engineer']} rubber-stamps",
+            f"{label(row['engineer'])} rubber-stamps",
             f"They said yes to {row['stamps']:,} of {counted(row['answered'], 'question')}"
             + ("" if wait is None else f", typically after {duration(wait)}")
-            + f". The others said yes to {1 - row['others']:.0%}.",
+            + f". The others said yes to {1 - row['others']:.0%}."
+            + f" In all, {rows.height:,} engineers do so." * (rows.height > MOST_OF_A_KIND),
             survey.command("query", "yield", "--by", "engineer"),
         )
 
@@ -81,7 +95,7 @@ def _unlisted_yes(survey: Survey) -> Iterator[Finding]:
         yield Finding(
             "yield",
             "plain",
-            f'"{answer}" counted as a no {times:,} times',
+            f'"{named(answer)}" counted as a no {times:,} times',
             "If it means yes, add its words to yes_words in the rules and run the log again.",
             survey.command("query", "no-answers"),
         )
@@ -97,28 +111,21 @@ def sections(survey: Survey) -> Iterator[Section]:
 
 
 def _escalations(survey: Survey) -> Iterator[Panel]:
-    period = "day" if survey.result("yield", by="day").height <= _MOST_DAYS else "week"
-    team, rules = survey.result("yield").row(0, named=True), survey.rules.query
+    team = survey.result("yield").row(0, named=True)
     if team["answered"] or team["missed"]:
-        yield Panel(
-            f"Answers and misses by {period}",
-            f"The reward is {team['reward']:,.10g}: {team['no']:,} that changed the plan, less "
-            f"{rules.alpha:g} for each of {counted(team['stamps'], 'rubber stamp')} and "
-            f"{rules.beta:g} for each of {counted(team['missed'], 'miss', 'misses')}.",
-            {"": charts.yield_bars(survey.result("yield", by=period), period)},
-        )
+        yield from _over_time(survey, team)
     for group in ("kind", "engineer") if team["answered"] else ():
         counts = survey.result("yield", by=group).drop_nulls("share")
         shown = counts.sort("share_high", group).head(_GROUPS_SHOWN).sort("share", descending=True)
-        more = (
-            f" The lowest {shown.height} of {counts.height:,}."
-            if counts.height > shown.height
-            else ""
-        )
-        yield Panel(
+        yield charts.intervals(
             f"Answers that changed the plan, by {group}",
-            f"With 95% intervals.{more}",
-            {"": charts.intervals(shown, group)},
+            f"The lowest {shown.height} of {counts.height:,}." * (counts.height > shown.height),
+            shown,
+            name=group,
+            value="share",
+            low="share_low",
+            high="share_high",
+            counts=("answered",),
             is_half=True,
         )
     yield table("The commonest noes", survey.result("no-answers"), "answer", "times", is_half=True)
@@ -138,4 +145,35 @@ def _escalations(survey: Survey) -> Iterator[Panel]:
         "repo",
         "cause",
         "correction",
+    )
+
+
+def _over_time(survey: Survey, team: dict[str, Any]) -> Iterator[Panel]:
+    weeks, rules = survey.result("yield", by="week"), survey.rules.query
+    yield Panel(
+        "The share of answers that changed the plan, by week",
+        "With 95% intervals. A week starts on Monday.",
+        {"": charts.shares(answered, "week")}
+        if (answered := weeks.drop_nulls("share")).height
+        else {},
+        is_half=True,
+    )
+    yield charts.bars(
+        "Reward by week",
+        f"In all it is {team['reward']:,.10g}: {team['no']:,} that changed the plan, less "
+        f"{rules.alpha:g} for each of {counted(team['stamps'], 'rubber stamp')} and "
+        f"{rules.beta:g} for each of {counted(team['missed'], 'miss', 'misses')}.",
+        weeks,
+        period="week",
+        series={"reward": "reward"},
+        is_half=True,
+    )
+    period = "day" if survey.result("yield", by="day").height <= _MOST_DAYS else "week"
+    yield charts.bars(
+        f"Answers and misses by {period}",
+        "",
+        survey.result("yield", by=period),
+        period=period,
+        series={"no": "changed the plan", "stamps": "only said yes", "missed": "missed"},
+        below=["missed"],
     )

@@ -1,4 +1,4 @@
-"""What the report says of places."""
+"""Which places are good or bad by their track records, and where agents believe otherwise."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,193 +6,178 @@ from typing import Any
 import polars as pl
 
 from beliefwax.analytics.report import charts
-from beliefwax.analytics.report.parts import MOST_OF_A_KIND, Finding, Panel, Section
-from beliefwax.analytics.report.survey import Survey
+from beliefwax.analytics.report.parts import MOST_OF_A_KIND, Finding, Panel, Section, label, listed
+from beliefwax.analytics.report.standings import FEWEST_AGENTS, FEWEST_EPISODES, MEDIAN
+from beliefwax.analytics.report.subjects.adjectives import adjective
+from beliefwax.analytics.report.survey import Survey, ends_and
 from beliefwax.schemas.wording import counted, score
 
-_ADJECTIVES = {  # for a low score, and for a high one
-    "fairness": ("unfair", "fair"),
-    "efficiency": ("slow", "quick"),
-    "safety": ("dangerous", "safe"),
-    "congestion": ("quiet", "crowded"),
-    "reliability": ("unreliable", "reliable"),
-}
+Row = dict[str, Any]
+
+_CARDS_A_SIDE = 2
+_FEWEST_RANKED = 4  # among fewer places, a difference in rank means little
+_ENOUGH = (
+    f"A verdict needs {FEWEST_EPISODES} episodes from {FEWEST_AGENTS} agents at the place, and "
+    f"{FEWEST_EPISODES} episodes elsewhere."
+)
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
-    ranking = survey.result("ranking")
-    if ranking.is_empty():
+    standings = survey.standings
+    if standings.is_empty():
         return
-    shifted = survey.shifts.sort(pl.col("dimension") == "overall", maintain_order=True)
-    shifted = shifted.filter(pl.col("place").is_first_distinct()).head(MOST_OF_A_KIND)
-    heard = pl.col("hearsay").abs()
-    rumoured = survey.hearsay.filter("contradicts", heard > pl.col("first_hand").abs())
-    rumoured = rumoured.sort(-heard).head(MOST_OF_A_KIND)
-    for row in ranking.filter(pl.col("overall") < 0).reverse().head(MOST_OF_A_KIND).to_dicts():
-        if row["place"] not in (*shifted["place"], *rumoured["place"]):
-            yield _reputation(survey, row)
-    yield from (_shift(survey, row) for row in shifted.to_dicts())
-    yield from (_rumour(survey, row) for row in rumoured.to_dicts())
-    if ranking["overall"][0] > 0:
-        yield _reputation(survey, ranking.row(0, named=True))
-    yield from _split(survey)
+    yield from _verdicts(survey, standings.reverse(), -1)
+    yield from _verdicts(survey, standings, 1)
+    if not (standings["side"] != 0).any():
+        yield _no_verdict(survey)
+    if standings.height >= _FEWEST_RANKED:
+        yield from _disagreements(survey)
 
 
-def _reputation(survey: Survey, row: dict[str, Any]) -> Finding:
-    place, is_good = row["place"], row["overall"] > 0
-    pulls = {
-        name: row[name] * weight * (1 if is_good else -1)
-        for name, weight in survey.rules.weights().items()
-    }
-    strongest = sorted(pulls, key=pulls.__getitem__, reverse=True)
-    reasons = [name for name in strongest[:2] if pulls[name] > pulls[strongest[0]] / 2]
-    opinion = survey.result("places").filter(place=place, dimension="overall").row(0, named=True)
-    places = survey.result("ranking").height
-    rank = {1: "first", places: "last"}.get(row["rank"], f"number {row['rank']:,}")
-    standing = f"{rank} of {places:,} places" if places > 1 else "the only place"
-    critics = round(opinion["share_negative"] * row["agents"])
-    sharing = row["agents"] - critics if is_good else critics
+def _verdicts(survey: Survey, extreme_first: pl.DataFrame, side: int) -> Iterator[Finding]:
+    rows = extreme_first.filter(side=side).to_dicts()
+    than, most = ("better", "best") if side > 0 else ("worse", "worst")
+    for index, row in enumerate(rows[:_CARDS_A_SIDE]):
+        place = row["place"]
+        is_most = place == extreme_first.filter("is_judged")["place"][0]
+        verdict = f"has the {most} track record" if is_most else f"is {than} than the rest"
+        detail = f"{_evidence(row)} At the other places the mean is {score(row['rest'])}."
+        if is_most:
+            detail += f" So it is {than} than the rest."
+        if place in survey.rumoured["place"]:
+            detail += " That counts what agents heard, which differs from what they met there."
+        others = [each["place"] for each in rows[_CARDS_A_SIDE:] if index == _CARDS_A_SIDE - 1]
+        if others:
+            detail += f" Also {than} than the rest: {listed(others)}."
+        yield Finding(
+            "places",
+            "good" if side > 0 else "bad",
+            f"{label(place)} {verdict}{_reasons(survey, row)}",
+            detail,
+            survey.command("query", "track-record", "--place", place),
+            places=(place, *others[:MOST_OF_A_KIND]),
+        )
+
+
+def _evidence(row: Row) -> str:
+    return (
+        f"Over {counted(row['episodes'], 'episode')} from {counted(row['agents'], 'agent')}, its "
+        f"mean pull is {score(row['mean'])} (95%: {score(row['low'])} to {score(row['high'])})."
+    )
+
+
+def _reasons(survey: Survey, row: Row) -> str:
+    """The one or two dimensions that make most of its lead, where there are several."""
+    weights = survey.rules.weights()
+    leads = {name: row[f"lead.{name}"] * row["side"] for name in weights}
+    strongest = sorted(leads, key=leads.__getitem__, reverse=True)[:2]
+    means = survey.record.filter(place=row["place"])
+    words = []
+    for name in strongest:
+        if len(weights) > 1 and leads[name] > leads[strongest[0]] / 2:
+            change = row["side"] * weights[name]
+            word = adjective(name, means.filter(dimension=name)["mean"].item(), change)
+            words.append(word or f"{'higher' if change > 0 else 'lower'} in {name}")
+    return f": {' and '.join(words)}" if words else ""
+
+
+def _no_verdict(survey: Survey) -> Finding:
+    places, judged = survey.standings.height, int(survey.standings["is_judged"].sum())
+    if places == 1:
+        row = survey.standings.row(0, named=True)
+        headline, detail = f"{label(row['place'])} is the only place", _evidence(row)
+    elif judged:
+        headline = "No place stands out"
+        detail = (
+            f"Of {places:,} places, {judged:,} {'has' if judged == 1 else 'have'} enough episodes "
+            "to judge, and chance could give the differences in track record."
+        )
+    else:
+        headline = "There is too little evidence to compare places"
+        detail = _ENOUGH
+    return Finding("places", "plain", headline, detail, survey.command("query", "track-record"))
+
+
+def _disagreements(survey: Survey) -> Iterator[Finding]:
+    """Belief puts a place in one half of the ranking, and its record far off in the other."""
+    places, side, rank = survey.standings.height, pl.col("side"), pl.col("rank")
+    gap = (rank - pl.col("by_record")) * side
+    visits = pl.col("episodes") / pl.col("agents")
+    rows = (
+        survey.standings.with_columns(
+            by_record=pl.int_range(1, places + 1),
+            usual=pl.col("episodes").sum() / pl.col("agents").sum(),
+        )
+        .with_columns(is_rare=visits < pl.col("usual") / 2)
+        .sort(-gap, "place")
+    )
+    differing = rows.filter(gap >= places / 3, (rank - (places + 1) / 2) * side > 0)
+    known = differing.filter(~pl.col("is_rare"))
+    # A place may also lead or close the ranking on next to nothing.
+    unproven = rows.filter(~pl.col("is_judged"), pl.col("is_judged").any(), rank.is_in([1, places]))
+    for word, alike in (
+        ("overrated", known.filter(side < 0)),
+        ("underrated", known.filter(side > 0)),
+        ("little known", pl.concat([differing.filter("is_rare"), unproven])),
+    ):
+        if alike.height:
+            yield _disagreement(survey, word, alike.row(0, named=True), alike["place"].to_list())
+
+
+def _disagreement(survey: Survey, word: str, row: Row, places: list[str]) -> Finding:
+    detail = f"Agents' beliefs rank it {row['rank']:,} of {survey.standings.height:,}, but "
+    if row["side"]:
+        detail += (
+            f"its track record ranks {row['by_record']:,}. {_evidence(row)} Beliefs grow with "
+            f"visits: its agents have had {row['episodes'] / row['agents']:,.1f} each, against "
+            f"{row['usual']:,.1f} on average."
+        )
+    else:
+        detail += f"there is too little to judge it by. {_evidence(row)}"
+    if places[1:]:
+        detail += f" Also {word}: {listed(places[1:])}."
     return Finding(
         "places",
-        "good" if is_good else "bad",
-        f"Agents find {place} {' and '.join(_adjective(name, row[name]) for name in reasons)}",
-        f"It is {standing}, at {score(row['overall'])} overall, and "
-        f"in {'good' if is_good else 'bad'} standing with "
-        f"{sharing:,} of {counted(row['agents'], 'agent')}.",
-        survey.command("query", "ranking")
-        if is_good
-        else survey.command("explain", *survey.keenest_critic(place)),
-    )
-
-
-def _adjective(dimension: str, value: float) -> str:
-    return _ADJECTIVES.get(dimension, (f"low in {dimension}", f"high in {dimension}"))[value > 0]
-
-
-def _shift(survey: Survey, row: dict[str, Any]) -> Finding:
-    place, dimension, change = row["place"], row["dimension"], row["change"]
-    when = f"{row['time']:%Y-%m-%d %H:%M} UTC" if row["tick"] is None else f"tick {row['tick']:,}"
-    if dimension in _ADJECTIVES and row["after"] * change > 0 and abs(change) > abs(row["before"]):
-        happened = f"{place} turned {_adjective(dimension, change)}"
-    else:
-        happened = f"The {dimension} score of {place} began to {'rise' if change > 0 else 'fall'}"
-    shifts = survey.shifts.filter(place=place, dimension=dimension).height
-    return Finding(
-        "trends",
-        "good" if change * survey.rules.weights().get(dimension, 1) > 0 else "bad",
-        f"{happened} around {when}",
-        f"Until then an episode there pulled {dimension} towards {score(row['before'])} on "
-        f"average; after that, towards {score(row['after'])}."
-        + (f" This is the largest of its {shifts} shifts." if shifts > 1 else ""),
-        survey.command("query", "shifts", "--place", place),
-    )
-
-
-def _rumour(survey: Survey, row: dict[str, Any]) -> Finding:
-    return Finding(
-        "hearsay",
         "plain",
-        f"The {'good' if row['hearsay'] > 0 else 'bad'} name of {row['place']} is hearsay",
-        f"What agents met there themselves adds {score(row['first_hand'])} to its overall score. "
-        f"What they were told adds {score(row['hearsay'])}.",
-        survey.command("query", "hearsay", "--place", row["place"]),
+        f"{label(row['place'])} is {word}",
+        detail,
+        survey.command("query", "track-record", "--place", row["place"]),
+        places=tuple(places[: 1 + MOST_OF_A_KIND]),
     )
-
-
-def _split(survey: Survey) -> Iterator[Finding]:
-    """Scores that scatter closely around zero are indifference, so the gap must be wide too."""
-    opinion = survey.result("places").filter(dimension="overall")
-    gap = pl.col("p75") - pl.col("p25")
-    rows = opinion.filter(
-        pl.col("polarisation") > 0.5,
-        pl.col("agents") >= 10,
-        gap > 1.6 * pl.col("std"),  # two camps; one bell curve gives 1.35
-        gap > pl.col("mean").abs().max(),
-    )
-    for row in rows.sort(-gap).head(1).to_dicts():
-        yield Finding(
-            "spread",
-            "plain",
-            f"Opinion on {row['place']} is split",
-            f"A quarter of its {counted(row['agents'], 'agent')} rate it {score(row['p25'])} or "
-            f"lower, and a quarter {score(row['p75'])} or higher.",
-            survey.command("query", "places", "--place", row["place"]),
-        )
 
 
 def sections(survey: Survey) -> Iterator[Section]:
-    yield Section("places", "Places", survey.command("query", "ranking"), [*_places(survey)])
-    yield Section("trends", "Trends", survey.command("query", "shifts"), [*_trends(survey)])
-    yield Section(
-        "spread", "Spread of opinion", survey.command("query", "places"), [*_spread(survey)]
+    ranking = survey.result("ranking")
+    if ranking.is_empty():
+        return
+    named = [place for finding in findings(survey) for place in finding.places]
+    shown, note = ends_and(ranking, named)
+    heat = Panel(
+        "The mean belief about each place, the best first",
+        "Beliefs start at 0 and grow with visits. Colour is relative to each column's extreme, "
+        f"and red is the bad end.{note}",
+        {"": charts.heat_map(shown, survey.rules.weights(), survey.dimensions)},
     )
-    yield Section("hearsay", "Hearsay", survey.command("query", "hearsay"), [*_hearsay(survey)])
+    panels = [_records(survey, named), heat] if survey.standings.height else [heat]
+    yield Section("places", "Places", survey.command("query", "track-record"), panels)
 
 
-def _dimensions(survey: Survey) -> list[str]:
-    return ["overall", *survey.rules.places.dimensions]
-
-
-def _in_rank_order(survey: Survey, rows: pl.DataFrame) -> pl.DataFrame:
-    return survey.shown.select("place").join(rows, on="place", maintain_order="left")
-
-
-def _sampled(survey: Survey) -> str:
-    if survey.sample is None:
-        return ""
-    return f" From a random {len(survey.sample):,} of the {survey.agents:,} agents."
-
-
-def _places(survey: Survey) -> Iterator[Panel]:
-    if shown := survey.shown.height:
-        places = survey.result("ranking").height
-        yield Panel(
-            "The mean belief about each place, the best first",
-            "Scores run from -1 to 1, and real ones are small, so colour is relative to each "
-            "column's extreme. Red is the bad end."
-            + (f" These are the best and worst {shown} of {places:,}." if shown < places else ""),
-            {"": charts.heat_map(survey.shown, survey.rules.weights(), _dimensions(survey))},
-        )
-
-
-def _trends(survey: Survey) -> Iterator[Panel]:
-    trend, clock = survey.trend, survey.clock
-    if trend is not None and clock is not None:
-        drawn = survey.result("ranking").filter(pl.col("place").is_in(trend["place"].to_list()))
-        order = drawn["place"].to_list()
-        shifts = survey.shifts.filter(pl.col("place").is_in(order)).drop_nulls(clock)
-        yield Panel(
-            "Mean belief over time",
-            "A belief settles only after some episodes, so an early slope is no news. A dotted "
-            "line marks a lasting change in the episodes themselves." + _sampled(survey),
-            {
-                name: charts.trend_lines(
-                    trend.filter(dimension=name),
-                    order,
-                    shifts.filter(dimension=name)[clock].to_list(),
-                    clock,
-                )
-                for name in _dimensions(survey)
-            },
-        )
-
-
-def _spread(survey: Survey) -> Iterator[Panel]:
-    if survey.shown.height:
-        opinion = _in_rank_order(survey, survey.result("places"))
-        yield Panel(
-            "How far agents agree",
-            "A box holds the middle half of the agents, and its whiskers reach the middle 80%.",
-            {name: charts.boxes(opinion.filter(dimension=name)) for name in _dimensions(survey)},
-        )
-
-
-def _hearsay(survey: Survey) -> Iterator[Panel]:
-    shown = _in_rank_order(survey, survey.hearsay)
-    if shown["hearsay_episodes"].sum():
-        yield Panel(
-            "What each overall score rests on",
-            "First-hand is what agents lived through or saw. Hearsay is reports, rumours and "
-            "protocol." + _sampled(survey),
-            {"": charts.hearsay_bars(shown)},
-        )
+def _records(survey: Survey, named: list[str]) -> Panel:
+    standings = survey.standings
+    shown, note = ends_and(standings, named)
+    judged = standings.filter(pl.col("is_judged") | pl.col("place").is_in(named))
+    if unjudged := int((~standings["is_judged"]).sum()):
+        few = counted(unjudged, "place has", "places have")
+        if note and unjudged < standings.height:  # else the ends would be mostly chance
+            shown, note = ends_and(judged, named)
+            few = f"{few} too few, and only those that a finding names are counted here"
+        else:
+            few = f"{few} too few"
+        note += f" {_ENOUGH} {few}."
+    median = standings.select(MEDIAN.fill_null(pl.col("mean").median())).item()
+    return Panel(
+        "The track record of each place, the best first",
+        "An episode's pull is the value towards which it moves a score. This is the mean overall "
+        f"pull, and the line marks the median place, at {score(median)}.{note}",
+        {"": charts.records(shown, median)},
+    )

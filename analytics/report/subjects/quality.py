@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from beliefwax.analytics.report.parts import Finding, Panel, Section, table
+from beliefwax.analytics.report.parts import Finding, Panel, Section, named, table
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.schemas.wording import counted
 
@@ -17,7 +17,7 @@ def findings(survey: Survey) -> Iterator[Finding]:
             "quality",
             "bad",
             f"{refused:,} of {counted(int(status['read'].sum()), 'record')} could not be used",
-            f"The commonest reason: {commonest}",
+            f"The commonest reason: {named(commonest, 400)}",
             survey.command("query", "dead-letters"),
         )
     if unknown := survey.result("yield")["merge_unknown"].item():
