@@ -44,6 +44,8 @@ def _verdicts(survey: Survey, extreme_first: pl.DataFrame, side: int) -> Iterato
         detail = f"{_evidence(row)} At the other places the mean is {score(row['rest'])}."
         if is_most:
             detail += f" So it is {than} than the rest."
+        if len(survey.rules.query.groups.get(place, ())) > 1:
+            detail += " An episode about two places of this group counts twice."
         if place in survey.rumoured["place"]:
             detail += " That counts what agents heard, which differs from what they met there."
         others = [each["place"] for each in rows[_CARDS_A_SIDE:] if index == _CARDS_A_SIDE - 1]
@@ -99,7 +101,7 @@ def _no_verdict(survey: Survey) -> Finding:
 
 
 def _disagreements(survey: Survey) -> Iterator[Finding]:
-    """Belief puts a place in one half of the ranking, and its record far off in the other."""
+    """A place has a verdict, and belief ranks it a quarter of the places away from its record."""
     places, side, rank = survey.standings.height, pl.col("side"), pl.col("rank")
     gap = (rank - pl.col("by_record")) * side
     visits = pl.col("episodes") / pl.col("agents")
@@ -108,10 +110,11 @@ def _disagreements(survey: Survey) -> Iterator[Finding]:
             by_record=pl.int_range(1, places + 1),
             usual=pl.col("episodes").sum() / pl.col("agents").sum(),
         )
-        .with_columns(is_rare=visits < pl.col("usual") / 2)
+        # More visits would take the belief towards the record.
+        .with_columns(is_rare=(visits < pl.col("usual") / 2) & (pl.col("mean") * side > 0))
         .sort(-gap, "place")
     )
-    differing = rows.filter(gap >= places / 3, (rank - (places + 1) / 2) * side > 0)
+    differing = rows.filter(gap >= max(2, places / 4))
     known = differing.filter(~pl.col("is_rare"))
     # A place may also lead or close the ranking on next to nothing.
     unproven = rows.filter(~pl.col("is_judged"), pl.col("is_judged").any(), rank.is_in([1, places]))
