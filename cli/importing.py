@@ -4,10 +4,10 @@ import logging
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from beliefwax.cli.progress import Progress
 from beliefwax.flows.importing.destinations import Destination, EventFolder
@@ -20,6 +20,9 @@ from beliefwax.producer.importers.secrets import scrub
 from beliefwax.schemas.rules import Rules, load_rules
 from beliefwax.schemas.verdicts import AnswerReader
 from beliefwax.schemas.wording import counted
+
+if TYPE_CHECKING:
+    from beliefwax.flows.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
@@ -47,38 +50,48 @@ def into_destination(request: Request, destination: Destination, name: str) -> N
 
 
 def into_store(request: Request, store: Path) -> None:
-    from beliefwax.cli.running import run_and_summarise
     from beliefwax.connectors.store.folder import StoreFolder
-    from beliefwax.flows.importing.store import following, opened_for_import
+    from beliefwax.flows.importing.store import Backlog, following, held_for_import
     from beliefwax.flows.settings import RunSettings
 
     folder = StoreFolder(store)
     opening = RunSettings(folder, rules_file=request.rules_file, fresh=request.fresh)
-    settings = RunSettings(folder, (str(folder.imported),))
-    if request.follow:
-        settings = replace(settings, follow=True, checkpoint_every=_FOLLOWING_CHECKPOINT)
-    with (
-        opened_for_import(opening) as rules,
-        _caught_up(request, EventFolder(folder.imported), rules) as importer,
-    ):
+    reading = RunSettings(folder, (str(folder.imported),))
+    with ExitStack() as stack:
+        with held_for_import(opening) as rules:
+            importer = stack.enter_context(_caught_up(request, EventFolder(folder.imported), rules))
         stopping.listen()
-        if request.follow or any(folder.imported.glob("*.jsonl")):
-            with following(importer, settings) if request.follow else nullcontext():
-                run_and_summarise(settings)
-            if request.selection.sources == SOURCES and not stopping.requested():
-                _conclude(store, folder.imported)
+        if request.follow:
+            settings = replace(reading, follow=True, checkpoint_every=_FOLLOWING_CHECKPOINT)
+            with following(importer, settings):
+                _run(settings)
+            return
+        if backlog := Backlog(folder, importer.index):
+            _run(reading)
+            if stopping.requested():
+                return
+            backlog.clear()
+    if request.selection.sources == SOURCES:
+        _conclude(store, folder.imported)
+
+
+def _run(settings: "RunSettings") -> None:
+    from beliefwax.cli.running import run_and_summarise  # loads Bytewax
+
+    run_and_summarise(settings)
 
 
 def _conclude(store: Path, imported: Path) -> None:
+    report = store / "report.html"
+    newest = max((file.stat().st_mtime_ns for file in imported.glob("*.jsonl")), default=0)
+    if report.exists() and report.stat().st_mtime_ns > newest:
+        print(f"The findings stand as the report has them: {report}")
+        return
     from beliefwax.analytics import Store
     from beliefwax.cli.findings import print_findings
 
     print_findings(store)
-    report = store / "report.html"
-    newest = max(file.stat().st_mtime_ns for file in imported.glob("*.jsonl"))
-    if not report.exists() or report.stat().st_mtime_ns <= newest:
-        Store(store).report(report)
-    print(f"\nThe report, with charts: {report}")
+    print(f"\nThe report, with charts: {Store(store).report(report)}")
 
 
 @contextmanager

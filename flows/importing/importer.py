@@ -53,7 +53,7 @@ class Importer:
         self, selection: Selection, destination: Destination, index: Index, engineer: str | None
     ) -> None:
         self.totals = Totals()
-        self._selection, self._destination, self._index = selection, destination, index
+        self._selection, self._destination, self.index = selection, destination, index
         notes = index.notes
         self._context = Context(engineer, notes, notes.privacy.verdicts, self.totals.skipped_lines)
         self._looked_at: dict[Path, tuple[int, int, int]] = {}
@@ -62,15 +62,15 @@ class Importer:
 
     def start_over(self) -> None:
         """Forget what was imported. `catch_up` then empties the destination, also after a crash."""
-        self._index.clear()
-        self._index.notes.put(_EMPTYING, "", True)
-        self._index.commit()
+        self.index.clear()
+        self.index.notes.put(_EMPTYING, "", True)
+        self.index.commit()
 
     def catch_up(self, progress: Callable[[int, float], None] = lambda *_: None) -> None:
         """`progress` hears the number of new events, and the fraction of the logs read."""
-        if any(self._index.notes.get(_EMPTYING, bool)):
+        if any(self.index.notes.get(_EMPTYING, bool)):
             self._destination.empty()
-            self._index.notes.put(_EMPTYING, "", False)
+            self.index.notes.put(_EMPTYING, "", False)
         self._hand_over()  # before any new event, so a destination sees the same chunk again
         self._read_logs(progress)
         self._read_clones()
@@ -91,11 +91,11 @@ class Importer:
                 time.sleep(0.05)
 
     def _hand_over(self) -> None:
-        self._index.commit()
+        self.index.commit()
         for stream in STREAMS:
-            while records := self._index.waiting(stream):
-                self._destination.take(stream, records, self._index)
-                self._index.handed_over(stream)
+            while records := self.index.waiting(stream):
+                self._destination.take(stream, records, self.index)
+                self.index.handed_over(stream)
                 self.totals.events[stream] += len(records)
 
     def _read_logs(self, progress: Callable[[int, float], None]) -> None:
@@ -111,7 +111,7 @@ class Importer:
             done += changed.stat[0]
             progress(self._added, done / total)
             if time.monotonic() - committed > _COMMIT_EVERY:
-                self._index.commit()
+                self.index.commit()
                 committed = time.monotonic()
 
     def _changed_logs(self) -> Iterator[_Changed]:
@@ -123,7 +123,7 @@ class Importer:
                 if self._looked_at.get(path) == stat:
                     continue
                 self._looked_at[path] = stat
-                if stat in self._index.notes.get(f"file {path}", tuple[int, int, int]):
+                if stat in self.index.notes.get(f"file {path}", tuple[int, int, int]):
                     self.totals.unchanged += 1
                 elif (found := recognise(path)) and found.source in self._selection.sources:
                     self.totals.passed_over.pop(path, None)
@@ -146,14 +146,14 @@ class Importer:
             self.totals.read[changed.source] += 1
         for line in file.lines():
             for event in self._events(reader, line):
-                self._added += self._index.add(event)
+                self._added += self.index.add(event)
             if stopping.requested():
                 return False
         if file.holds_back:
             self.totals.passed_over[changed.path] = "only the last line, which is not whole yet"
         for event in reader.unfinished():
-            self._added += self._index.add(event)
-        self._index.notes.put(f"file {changed.path}", "", changed.stat)
+            self._added += self.index.add(event)
+        self.index.notes.put(f"file {changed.path}", "", changed.stat)
         self._open[changed.path] = file, reader
         if len(self._open) > _LOGS_KEPT_OPEN:
             del self._open[next(iter(self._open))]
@@ -170,13 +170,13 @@ class Importer:
 
     def _read_clones(self) -> None:
         given = self._selection.clones
-        named = self._index.notes.clones() if self._selection.with_named_clones else []
+        named = self.index.notes.clones() if self._selection.with_named_clones else []
         clones = dict.fromkeys(clone.resolve() for clone in (*given, *named))
         self.totals.read["git"] = len(clones)
         for clone in clones:
             try:
                 for event in Git(self._context, clone).read():
-                    self._added += self._index.add(event)
+                    self._added += self.index.add(event)
             except GitError as error:
                 self.totals.passed_over[clone] = str(error)
             if stopping.requested():

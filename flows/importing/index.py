@@ -26,6 +26,7 @@ STREAMS = ("episodes", "answers", "merges", "vetoes")
 _CHUNK_EVENTS = 4000
 _TABLES = """
     PRAGMA auto_vacuum = FULL;
+    PRAGMA cache_size = -65536;
     CREATE TABLE IF NOT EXISTS seen (hash INTEGER PRIMARY KEY, stage INTEGER, session TEXT);
     CREATE TABLE IF NOT EXISTS outbox (
         hash INTEGER UNIQUE, stream TEXT, time REAL, key TEXT, value BLOB

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from beliefwax import schemas
 from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.importing.importer import Importer
-from beliefwax.flows.preflight import Checked, check_call, open_store
+from beliefwax.flows.importing.index import Index
 from beliefwax.flows.settings import RunSettings, stop_file
 from beliefwax.schemas.rules import Rules, load_rules, read_table, rules_from, rules_table
 
@@ -19,27 +20,48 @@ log = logging.getLogger(__name__)
 PRESET = Path(schemas.__file__).with_name("presets") / "coding-agents.toml"
 
 _LOCK_TIMEOUT = 2.0
+_READ_BY_STORE = "bytes read by the store"
 
 
 @contextmanager
-def opened_for_import(settings: RunSettings) -> Iterator[Rules]:
-    """Make the store, or empty it, or give it the preset's tags. Gives the rules that it then has.
+def held_for_import(settings: RunSettings) -> Iterator[Rules]:
+    """Make the store, or empty it, or give it the preset's tags; and keep every run out of it.
 
     The index and the event files lie in the store, so whatever empties it empties them too.
     """
     folder = settings.folder
-    check_call(replace(settings, rules_file=None))
     manifest = None if settings.fresh else folder.manifest()
     pinned = manifest and manifest.pinned_rules()
     rules = _with_preset(pinned) if pinned else load_rules(PRESET)
     if settings.rules_file is not None:
         rules = rules_from(read_table(settings.rules_file), str(settings.rules_file), rules)
-    with locks.acquire(folder, "import", _LOCK_TIMEOUT):
-        with locks.acquire(folder, "leader", _LOCK_TIMEOUT):
-            if rules != pinned:
-                locks.wait_for_workers(folder, _LOCK_TIMEOUT)
-                open_store(settings, Checked(rules))
+    if rules != pinned:
+        from beliefwax.flows import preflight  # loads Bytewax
+
+        preflight.check_call(replace(settings, rules_file=None))
+    with locks.acquire(folder, "leader", _LOCK_TIMEOUT):
+        if rules != pinned:
+            locks.wait_for_workers(folder, _LOCK_TIMEOUT)
+            preflight.open_store(settings, preflight.Checked(rules))
         yield rules
+
+
+class Backlog:
+    """Whether the store has yet to read some of its event files. Knowing that saves a run."""
+
+    def __init__(self, folder: StoreFolder, index: Index) -> None:
+        self._folder, self._index = folder, index
+
+    def __bool__(self) -> bool:
+        return self._written() > sum(self._index.notes.get(_READ_BY_STORE, int))
+
+    def clear(self) -> None:
+        """After a run that reached the files' end."""
+        self._index.notes.put(_READ_BY_STORE, "", self._written())
+        self._index.commit()
+
+    def _written(self) -> int:
+        return sum(file.stat().st_size for file in self._folder.imported.glob("*.jsonl"))
 
 
 @contextmanager

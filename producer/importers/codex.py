@@ -46,7 +46,8 @@ _decode_payload = msgspec.json.Decoder(Payload).decode
 class _Started:
     call: Call
     given: Arguments
-    patch: str
+    added: dict[str, str]
+    """The lines that its patch adds, by file."""
     seconds: float = 0.0
     ended: Payload | None = None
     """Its `exec_command_end`, if that came before its output."""
@@ -120,9 +121,12 @@ class Codex(LogReader):
         given = lenient(payload.arguments, Arguments) or Arguments()
         call = Call(session, payload.call_id, payload.name or "unknown", time, given.command_line())
         call.summary = given.justification
-        patch = payload.input or given.input if call.tool == "apply_patch" else ""
-        call.touches(self._workspace.file(path) for path in patched_files(patch))
-        self._calls[call.id] = _Started(call, given, patch)
+        added = {}
+        if call.tool == "apply_patch":
+            patched = patched_files(payload.input or given.input)
+            added = {self._workspace.file(path): lines for path, lines in patched.items()}
+            call.touches(added)
+        self._calls[call.id] = _Started(call, given, added)
         if given.is_escalated():
             call.details = {"escalated": True, "prefix_rule": given.prefix_rule or None}
             if any(_begins_with(call, prefix) for prefix in self._approved):
@@ -170,8 +174,8 @@ class Codex(LogReader):
         call, notes, end = started.call, self.context.notes, started.ended
         notes.note_commits(call, result.output)
         if result.outcome == "ok":
-            for path, added in patched_files(started.patch).items():
-                notes.note_edit(call, self._workspace.file(path), added)
+            for file, lines in started.added.items():
+                notes.note_edit(call, file, lines)
         seconds = end.duration.seconds() if end and end.duration else started.seconds
         return call.episode(
             result.outcome, seconds, error=result.output, exit_code=result.exit_code, tick=tick

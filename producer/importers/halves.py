@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from beliefwax.producer.importers.calls import Call, Outcome, Session
 from beliefwax.producer.importers.notes import Notes
-from beliefwax.producer.importers.privacy import clean_field
+from beliefwax.producer.importers.privacy import clean_text
 from beliefwax.schemas.places import Episode
 
 
@@ -30,7 +30,7 @@ def lone_call(notes: Notes, call: Call) -> Iterator[Episode]:
 
 
 def lone_result(notes: Notes, call_id: str, ending: Ending) -> Iterator[Episode]:
-    error = clean_field("error", ending.output) if ending.outcome == "failed" else ""
+    error = clean_text("error", ending.output) if ending.outcome == "failed" else ""
     notes.put(f"result {call_id}", "", ending._replace(output=error))
     for begun in notes.get(f"call {call_id}", Episode):
         said = begun.details

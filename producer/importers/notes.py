@@ -14,7 +14,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
 from beliefwax.producer.importers.calls import Call
-from beliefwax.producer.importers.privacy import Privacy
+from beliefwax.producer.importers.privacy import Privacy, clean_text
 from beliefwax.producer.importers.secrets import scrub
 
 Value = TypeVar("Value")
@@ -117,4 +117,4 @@ class Notes:
         self.put("days", str(day), day)
 
     def _author(self, call: Call) -> Author:
-        return Author(self.privacy.id(call.session.id), call.session.engineer)
+        return Author(clean_text("session", call.session.id), call.session.engineer)

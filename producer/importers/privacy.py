@@ -34,18 +34,12 @@ class Privacy:
 
     def clean(self, event: AnyEvent) -> AnyEvent:
         """The event with no secrets or home folders, and with its texts cut to length."""
-        changes = {} if self.keep_text else self._without_words(event)
-        is_prose = isinstance(event, Answer) and event.kind == "prose"
-        for name, value in (asdict(event) | changes).items():
-            if value:
-                changes[name] = clean_field(
-                    "prose" if is_prose and name == "question" else name, value
-                )
+        if not self.keep_text:
+            event = replace(event, **self._without_words(event))
+        changes = _clean_fields(asdict(event))
+        if isinstance(event, Answer) and event.kind == "prose" and event.question:
+            changes["question"] = clean_text("prose", event.question)
         return replace(event, **changes)
-
-    @staticmethod
-    def id(text: str) -> str:
-        return _clean_id(text)
 
     def _without_words(self, event: Event) -> dict[str, Any]:
         if isinstance(event, Answer):
@@ -56,39 +50,44 @@ class Privacy:
         return {"correction": None} if isinstance(event, Veto) else {}
 
 
-def clean_field(name: str, value: Any) -> Any:
-    if name in _OURS:
-        return value
-    if isinstance(value, str):
-        return (
-            _clean_id(value) if name in _IDS else _excerpt(value, *_KEPT.get(name, _USUALLY_KEPT))
-        )
-    if isinstance(value, dict):  # its keys are ours
-        return {key: clean_field(key, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return tuple(clean_field(name, item) for item in value[:_MAX_ITEMS])
-    return value
+def clean_text(field: str, text: str) -> str:
+    if field in _OURS:
+        return text
+    return _clean_id(text) if field in _IDS else _excerpt(text, *_KEPT.get(field, _USUALLY_KEPT))
 
 
-@lru_cache(maxsize=256)
+_clean_short = lru_cache(maxsize=4096)(clean_text)  # tools, files and commands come again and again
+
+
+def _clean_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """The names are ours, and stay."""
+    cleaned = dict(fields)
+    for name, value in fields.items():
+        kind = type(value)
+        if kind is str:
+            cleaned[name] = (_clean_short if len(value) < _MARGIN else clean_text)(name, value)
+        elif kind is dict:
+            cleaned[name] = _clean_fields(value)
+        elif (kind is tuple or kind is list) and name not in _OURS:
+            cleaned[name] = tuple(clean_text(name, item) for item in value[:_MAX_ITEMS])
+    return cleaned
+
+
 def _clean_id(text: str) -> str:
     if _USUAL_ID.fullmatch(text):
         return text
-    is_plain = 0 < len(text) <= _MAX_ID and not holds_key(text) and without_homes(text) == text
+    is_plain = len(text) <= _MAX_ID and not holds_key(text) and without_homes(text) == text
     return text if is_plain else xxh3_128_hexdigest(text.encode())
 
 
 def _excerpt(text: str, head: int, tail: int) -> str:
     if len(text) > head + tail + 2 * _MARGIN:
         text = f"{text[: head + _MARGIN]}\n{text[-tail - _MARGIN :]}"
-        return _cut(_scrub(text), head, tail)
-    text = _scrub(text)
+        return _cut(scrub(text), head, tail)
+    text = scrub(text)
     return text if len(text) <= head + tail else _cut(text, head, tail)
 
 
 def _cut(text: str, head: int, tail: int) -> str:
     start, end = text[:head], text[max(head, len(text) - tail) :] if tail else ""
     return f"{start}\n…\n{end}" if start and end else f"{start}…{end}"
-
-
-_scrub = lru_cache(maxsize=2048)(scrub)  # tools, files and commands come again and again
