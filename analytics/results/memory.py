@@ -60,7 +60,7 @@ def _spelt(column: str, names: tuple[str, ...]) -> pl.Expr:
     return pl.col(column).map_batches(matches, pl.Boolean, is_elementwise=True)
 
 
-def _items(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.LazyFrame:
+def items_of(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.LazyFrame:
     """The items of one kind in the order of their adding, with `fields` read from their JSON."""
     rows = _chosen(query.reduced(ledgers, latest_items(ledgers)), query)
     rows = rows.filter(pl.col("kind") == kind, pl.col("change") != "removed")
@@ -69,10 +69,10 @@ def _items(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.LazyF
     return rows.sort(*_MODEL, "position")
 
 
-def _schema(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+def fields_of(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     text = pl.String
-    fields = _items(ledgers, query, "schema", type=text, description=text, required=pl.Boolean)
-    values = _items(ledgers, query, "attribute").select(*_MODEL, "item", "value")
+    fields = items_of(ledgers, query, "schema", type=text, description=text, required=pl.Boolean)
+    values = items_of(ledgers, query, "attribute").select(*_MODEL, "item", "value")
     return (
         fields.join(values, on=(*_MODEL, "item"), how="left", maintain_order="left")
         .with_columns(
@@ -83,22 +83,22 @@ def _schema(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
-def _beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+def beliefs_of(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     band = pl.lit(None, pl.String)
     bands = ledgers.rules.query.conviction_bands
     for name in sorted(bands, key=bands.__getitem__):
         band = pl.when(pl.col("conviction") >= bands[name]).then(pl.lit(name)).otherwise(band)
     evidence = query.reduced(ledgers, EVIDENCE).drop("seq")
     return (
-        _items(ledgers, query, "belief", conviction=pl.Float64)
+        items_of(ledgers, query, "belief", conviction=pl.Float64)
         .join(evidence, on=(*_MODEL, "position"), how="left", maintain_order="left")
         .with_columns(pl.col("evidence").fill_null([]), statement="text", band=band)
     )
 
 
-def _loops(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+def loops_of(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     fields = dict.fromkeys(("trigger", "priority", "resolution"), pl.String)
-    return _items(ledgers, query, "loop", **fields).with_columns(
+    return items_of(ledgers, query, "loop", **fields).with_columns(
         description="text", open=pl.col("change") != "resolved"
     )
 
@@ -106,17 +106,17 @@ def _loops(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 def memories(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     """Its names are the updater's own, since a row goes back to it as `existingModel`."""
     text, item_id = pl.String, pl.col("item").alias("id")
-    loops = _loops(ledgers, query)
+    loops = loops_of(ledgers, query)
     summary = {"userIntent": text, "spirit": text} | dict.fromkeys(
         ("keyPoints", "decisions", "openLoops"), _TEXTS
     )
     lists = {
         "schema": (
-            _schema(ledgers, query),
+            fields_of(ledgers, query),
             pl.struct("key", "type", "description", "required", "populated"),
         ),
         "beliefs": (
-            _beliefs(ledgers, query),
+            beliefs_of(ledgers, query),
             pl.struct(item_id, "statement", "conviction", "band", "evidence"),
         ),
         "openLoops": (
@@ -128,21 +128,24 @@ def memories(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
             pl.struct(item_id, "description", "resolution"),
         ),
         "constraints": (
-            _items(ledgers, query, "constraint", type=text, source=text),
+            items_of(ledgers, query, "constraint", type=text, source=text),
             pl.struct(item_id, "type", description="text", source="source"),
         ),
         "relationships": (
-            _items(ledgers, query, "relationship", type=text, target=text),
+            items_of(ledgers, query, "relationship", type=text, target=text),
             pl.struct("type", "target"),
         ),
-        "recentDialog": (_items(ledgers, query, "summary", **summary), pl.struct("time", *summary)),
+        "recentDialog": (
+            items_of(ledgers, query, "summary", **summary),
+            pl.struct("time", *summary),
+        ),
     }
     attributes = (
-        _items(ledgers, query, "attribute")
+        items_of(ledgers, query, "attribute")
         .group_by(_MODEL)
         .agg(attributes=json_object(pl.col("item"), pl.col("value")))
     )
-    models = _items(ledgers, query, "model", type=text, subtype=text)
+    models = items_of(ledgers, query, "model", type=text, subtype=text)
     for name, (rows, entry) in lists.items():
         models = models.join(rows.group_by(_MODEL).agg(entry.alias(name)), on=_MODEL, how="left")
     return (
@@ -158,7 +161,7 @@ def memories(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 
 def questions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    unanswered = _schema(ledgers, query).filter(~pl.col("populated"))
+    unanswered = fields_of(ledgers, query).filter(~pl.col("populated"))
     return unanswered.select(
         "agent", "entity", "key", "type", "description", "required", "time", "value"
     )
@@ -166,12 +169,12 @@ def questions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 def convictions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     columns = ("statement", "conviction", "band", "evidence", "item", "time")
-    return _beliefs(ledgers, query).select("agent", "entity", *columns)
+    return beliefs_of(ledgers, query).select("agent", "entity", *columns)
 
 
 def loops(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     columns = ("description", "trigger", "priority", "item", "time")
-    return _loops(ledgers, query).filter("open").select("agent", "entity", *columns)
+    return loops_of(ledgers, query).filter("open").select("agent", "entity", *columns)
 
 
 def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
@@ -184,7 +187,7 @@ def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
-def _names(ledgers: Ledgers) -> pl.LazyFrame:
+def entity_names(ledgers: Ledgers) -> pl.LazyFrame:
     return ledgers.present(latest_items(ledgers)).select("agent", "entity")
 
 
@@ -197,7 +200,7 @@ RESULTS = (
         memories,
         _FILTERS,
         _OPTIONS,
-        _names,
+        entity_names,
     ),
     Result(
         "questions",
@@ -206,7 +209,7 @@ RESULTS = (
         questions,
         _FILTERS,
         _OPTIONS,
-        _names,
+        entity_names,
     ),
     Result(
         "convictions",
@@ -214,9 +217,11 @@ RESULTS = (
         convictions,
         _FILTERS,
         _OPTIONS,
-        _names,
+        entity_names,
     ),
-    Result("loops", "One row per loop that is still open.", loops, _FILTERS, _OPTIONS, _names),
+    Result(
+        "loops", "One row per loop that is still open.", loops, _FILTERS, _OPTIONS, entity_names
+    ),
     Result(
         "memory-history",
         "One row per change to a model, with the record that made it. `--item` takes an id, "

@@ -1,6 +1,6 @@
 """The ids of models and their items, and which spellings lead to one id."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from xxhash import xxh3_64_hexdigest
 
@@ -19,7 +19,7 @@ def fold(text: str) -> str:
     return text.strip().casefold()
 
 
-def find_id(kind: str, text: str, known: Container[str], aliases: Aliases) -> str:
+def find_id(kind: str, text: str, known: Container[str], aliases: Mapping[str, str]) -> str:
     """The known id that this text is a spelling of, or else its own."""
     own = text_id(kind, text)
     if own in known:
