@@ -34,6 +34,7 @@ def scene(script, room="hall"):
         "put": ["item", "container", "actor"],
         "remove": ["container", "actor"],
         "move": ["item", "from", "to", "actor"],
+        "tell": ["actor", "item", "container"],
         "close": [],
     }
     return [
@@ -56,16 +57,28 @@ def vital(kind, seconds=0, **fields):
 
 
 def random_scenes(seed, rooms, steps=40):
-    """Many of these events are impossible."""
-    pick, events = random.Random(seed).choice, []
+    """Many of these events are impossible. In every other room, some are missed, spied or told."""
+    chance, events = random.Random(seed), []
+    pick = chance.choice
+
+    def some(people, most):
+        return chance.sample(people, chance.randint(0, min(most, len(people))))
+
     for room in range(rooms):
         script = []
         for _ in range(steps):
             who, item, one, other = pick("ABCD"), pick("xy"), pick("pqr"), pick("pqr")
-            doors = [f"enter {who}", f"leave {who}"]
+            doors = [f"enter {who}", f"leave {who}", f"enter {pick('ABCD')}"]
             acts = [f"put {item} {one}", f"remove {one} {who}", f"move {item} {one} {other}"]
-            script.append(pick((doors * 2 + acts) * 12 + ["close"]))
-        events += scene(";".join(script), f"room-{room}")
+            tells = [f"tell {who} {item} {one}"] * (room % 2)
+            script.append(pick((doors + acts + tells) * 14 + ["close"]))
+        for event in scene(";".join(script), f"room-{room}"):
+            if event["type"] == "tell":
+                event["heard_by"] = some("ABCD", 3)
+                event["doubted_by"] = some(event["heard_by"], 1)
+            if room % 2 and event["type"] in ("put", "move", "tell"):
+                event |= {"missed_by": some("ABCD", 1), "spied_by": some("ABCD", pick([0, 2]))}
+            events.append(event)
     return events
 
 

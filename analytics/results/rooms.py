@@ -1,91 +1,23 @@
-"""The rows that say how each room stands, and what each character holds in it."""
+"""What each character holds about each slot: a container, or with many, an item."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from beliefwax.analytics.ledgers import Aggregate, last_by
+from beliefwax.analytics.ledgers import last_by
+from beliefwax.analytics.results.scene_rows import (
+    IS_CHANGE,
+    IS_DOOR,
+    IS_MISS,
+    TOTALS,
+    private_news,
+    tallies,
+)
 from beliefwax.schemas.scenes import TRANSITIONS, SceneRules
 
-_TOTALS = {name: f"total_{name.partition('_')[2]}" for name in TRANSITIONS}
-_TALLY = (*_TOTALS.values(), *TRANSITIONS, "seen_step", "left_step")
-_PAIR = ("room", "slot", "character")
-_PAIRS_AT_ONCE = 200_000  # of a character and a container
-_PAIRS_PER_ROW = 4
-
-
-def _latest_scene(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Of the latest scene under each room's name, the rows that still matter.
-
-    Those are the first, the last about each character and container, and those that a belief
-    points back to. To find the latter costs people x containers, so a room with far fewer rows
-    than that keeps them all.
-    """
-    rows = rows.select(pl.exclude("id", "time", "seen_time", "source", "partition", "offset"))
-    opens = pl.col("step") == 1
-    scene = rows.select("room", "step", "character", "slot", "seq").filter(
-        pl.col("seq") >= pl.col("seq").filter(opens).max().over("room").fill_null(0)
-    )
-    last = scene.group_by("room", "character", "slot").agg(pl.col("seq").max())
-    pairs = pl.col("character").n_unique() * pl.col("slot").n_unique()
-    short = scene.group_by("room").agg(is_short=pl.len() * _PAIRS_PER_ROW < pairs)
-    short = short.filter("is_short")
-    believed = (
-        _tallies(rows.join(last.join(short, on="room", how="anti"), on="seq", how="semi"), "room")
-        .unpivot(["seen_step", "left_step"], index="room", value_name="step")
-        .join(scene, on=("room", "step"))
-    )
-    earlier = (scene.filter(opens), scene.join(short, on="room"), believed)
-    kept = pl.concat(
-        [
-            last.select("seq", is_last=True),
-            *(part.select("seq", is_last=False) for part in earlier),
-        ]
-    )
-    return (
-        rows.join(kept.group_by("seq").agg(pl.col("is_last").any()), on="seq")
-        .with_columns(tallies=pl.when("is_last").then("tallies"))
-        .drop("is_last")
-    )
-
-
-SCENES = Aggregate("rooms", "scene_updates", _latest_scene)
-
-
-def _tallies(rows: pl.LazyFrame, *kept: str) -> pl.LazyFrame:
-    """One row per event and container. Splitting the text is five times as quick as decoding it."""
-    numbers = pl.col("tallies").list
-    return (
-        rows.filter(pl.col("tallies") != "[]")
-        .with_columns(pl.col("tallies").str.strip_chars("[]").str.split("],["))
-        .with_columns(index=pl.int_ranges(pl.col("tallies").list.len()))
-        .explode("tallies", "index")
-        .with_columns(pl.col("tallies").str.split(","))
-        .select(
-            *(*kept, pl.coalesce("slot", "index")),
-            *(
-                numbers.get(at, null_on_oob=True).cast(pl.Int64).alias(name)
-                for at, name in enumerate(_TALLY)
-            ),
-        )
-    )
-
-
-def few_at_a_time(rows: pl.LazyFrame, rules: SceneRules) -> Iterator["Rooms"]:
-    """Whole rooms in the order of their names, so that memory does not grow with their number."""
-    pairs = pl.col("character").n_unique().cast(pl.Int64) * pl.col("slot").n_unique()
-    groups = (
-        rows.group_by("room")
-        .agg(pairs=pairs, rows=pl.len())
-        .sort("room")
-        .group_by(pl.col("pairs").cum_sum() // _PAIRS_AT_ONCE, maintain_order=True)
-        .agg(pl.col("rows").sum())
-        .collect()
-    )
-    ordered, start = rows.sort("room").collect(), 0
-    for length in groups["rows"].to_list() or [0]:
-        yield Rooms(ordered.slice(start, length).lazy(), rules)
-        start += length
+_SLOT = ("room", "slot")
+_PAIR = (*_SLOT, "character")
+_PAIRS_AT_ONCE = 200_000
 
 
 class Rooms:
@@ -93,70 +25,143 @@ class Rooms:
 
     def __init__(self, rows: pl.LazyFrame, rules: SceneRules) -> None:
         self.rows, self.rules = rows, rules
+        is_many = rules.capacity == "many"
+        self.name, self._content = ("item", "container") if is_many else ("container", "item")
+        """The column that names a slot, and the one that gives its content."""
+        self.place = ("room", "container", "item") if is_many else ("room", "container")
         self._last = last = last_by(rows, "room", "character", "slot").collect().lazy()
-        self._characters = last.drop_nulls("character").select(
+        self.characters = last.filter(IS_DOOR).select(
             "room", "character", "seat", inside=pl.col("type") == "enter", door_step="step"
         )
         closed = rows.group_by("room").agg(closed=(pl.col("type") == "close").any())
-        self._containers = (
-            last.drop_nulls("slot")
-            .select("room", "container", "slot", truth="item", changed_step="step")
+        self.slots = (
+            last.filter(IS_CHANGE)
+            .select(*self.place, "slot", truth=self._content, changed_step="step")
             .join(closed, on="room")
         )
-        self._is_sure = pl.col("inside") & shown(rules, "door_step", "changed_step")
+        # Those of the present stay, which are newer than what the door's row says of that slot.
+        self._misses = (
+            last.filter(IS_MISS)
+            .join(self.characters.drop("seat"), on=("room", "character"))
+            .filter(pl.col("step") > pl.col("door_step"))
+            .drop("inside", "door_step")
+        )
+
+    def few_at_a_time(self) -> Iterator["Rooms"]:
+        """Whole rooms in the order of their names, so that memory does not grow with them."""
+        pairs = pl.col("character").n_unique().cast(pl.Int64) * pl.col("slot").n_unique()
+        groups = (
+            self.rows.group_by("room")
+            .agg(pairs=pairs, rows=pl.len())
+            .sort("room")
+            .group_by(pl.col("pairs").cum_sum() // _PAIRS_AT_ONCE, maintain_order=True)
+            .agg(pl.col("rows").sum())
+            .collect()
+        )
+        ordered, start = self.rows.sort("room").collect(), 0
+        for length in groups["rows"].to_list() or [0]:
+            yield Rooms(ordered.slice(start, length).lazy(), self.rules)
+            start += length
+
+    def shown(self, entered: str, changed: str, missed: str) -> pl.Expr:
+        """Whether a stay that began at one step showed the content that came at another."""
+        is_open = self.rules.containers == "open"
+        was_inside = pl.col(entered) < pl.col(changed)
+        return pl.when(was_inside).then(pl.col(missed).is_null()).otherwise(is_open)
 
     def beliefs(self) -> pl.LazyFrame:
-        """One row per container and character who holds something without being sure."""
-        contents = (
-            self.rows.drop_nulls("slot")
-            .select("room", "slot", seen_step="step", holds="item")
-            .join(self._containers, on=("room", "slot"))
-        )
-        doors = self._last.drop_nulls("character").with_columns(
-            inside=pl.col("type") == "enter", door_step="step"
-        )
-        return (
-            _tallies(doors, "room", "character", "inside", "door_step")
-            .drop(*_TOTALS.values(), *TRANSITIONS)
-            .join(contents, on=("room", "slot", "seen_step"))
-            .filter(~self._is_sure)
-        )
+        """One row per slot and character who `holds` something without having it in sight."""
+        columns = (*self.place, "character", "holds", "truth", "closed")
+        seen = self._last_seen().with_columns(holds="seen")
+        if (private := self._private()).is_empty():
+            return seen.select(columns)
+        parts = (seen.join(private.lazy(), on=_PAIR, how="anti"), private.lazy())
+        return pl.concat(part.select(columns) for part in parts)
 
     def minds(self) -> pl.LazyFrame:
-        """One row per container and character: the truth, and what it holds."""
-        beliefs = self.beliefs().select(*_PAIR, "seen_step", "left_step", "holds")
-        sure = self._is_sure
+        """One row per slot and character.
+
+        `sure` and `seen` are what others can tell of it; `knows` and `holds` are its own mind.
+        """
+        private = self._private().lazy().select(*_PAIR, "holds", "learnt_step")
+        is_private, sure = pl.col("learnt_step").is_not_null(), pl.col("sure")
+        is_spying = pl.col("inside") & pl.col("learnt_step").eq_missing(pl.col("changed_step"))
         return (
-            self._containers.join(self._characters, on="room")
-            .join(beliefs, on=_PAIR, how="left")
+            self._with_sight(self.slots.join(self.characters, on="room"))
+            .join(private, on=_PAIR, how="left")
+            .with_columns(holds=pl.when(is_private).then("holds").otherwise("seen"))
             .with_columns(
-                sure=sure,
-                believes=pl.col("seen_step").is_not_null(),
-                holds=pl.when(sure).then("truth").otherwise("holds"),
-                seen_step=pl.when(sure).then("changed_step").otherwise("seen_step"),
+                believes=is_private | pl.col("seen_step").is_not_null(),
+                knows=is_spying | (sure & pl.col("holds").eq_missing(pl.col("truth"))),
             )
         )
 
     def counts(self) -> pl.LazyFrame:
-        """One row per container and character: the transitions that it could follow."""
-        tallies = _tallies(self._last, "room", "character", "seq")
-        totals = last_by(tallies.select("room", "slot", *_TOTALS.values(), "seq"), "room", "slot")
+        """One row per slot and character: the transitions that it could follow."""
+        every = tallies(self._last, "room", "character", "seq")
+        totals = last_by(every.select(*_SLOT, *TOTALS.values(), "seq"), *_SLOT)
         return (
-            self._containers.join(totals, on=("room", "slot"))
-            .join(self._characters, on="room")
-            .join(tallies, on=_PAIR, how="left", suffix="_then")
+            self.slots.join(totals, on=_SLOT)
+            .join(self.characters, on="room")
+            .join(last_by(every, *_PAIR), on=_PAIR, how="left", suffix="_then")
             .with_columns(map(_count, TRANSITIONS))
         )
 
+    def _last_seen(self) -> pl.LazyFrame:
+        """What those saw last who are not sure any more."""
+        contents = (
+            self.rows.filter(IS_CHANGE)
+            .select(*_SLOT, seen_step="step", seen=self._content)
+            .join(self.slots, on=_SLOT)
+        )
+        latest = pl.concat([self._last.filter(IS_DOOR), self._misses])
+        latest = latest.with_columns(is_outside=pl.col("type") == "leave")
+        return (
+            tallies(latest, "room", "character", "is_outside", "step")
+            .drop(*TOTALS.values(), *TRANSITIONS)
+            .join(contents, on=(*_SLOT, "seen_step"))
+            .filter(pl.col("is_outside") | (pl.col("step") >= pl.col("changed_step")))
+        )
 
-def shown(rules: SceneRules, entered: str, changed: str) -> pl.Expr:
-    """Whether a stay that began at one step showed the content that came at another."""
-    return (pl.col(entered) < pl.col(changed)) | (rules.containers == "open")
+    def _with_sight(self, pairs: pl.LazyFrame) -> pl.LazyFrame:
+        """Adds whether each character is `sure` of each slot, and what it has `seen`, and when."""
+        misses = self._misses.select(*_PAIR, changed_step="step", missed=True)
+        seen = self._last_seen().select(*_PAIR, "seen_step", "left_step", "seen")
+        sure = pl.col("inside").fill_null(False) & self.shown("door_step", "changed_step", "missed")
+        return (
+            pairs.join(misses, on=(*_PAIR, "changed_step"), how="left")
+            .join(seen, on=_PAIR, how="left")
+            .with_columns(
+                sure=sure,
+                seen=pl.when(sure).then("truth").otherwise("seen"),
+                seen_step=pl.when(sure).then("changed_step").otherwise("seen_step"),
+            )
+        )
+
+    def _private(self) -> pl.DataFrame:
+        """What a character was told or spied, unless it has seen the slot since."""
+        news = (
+            last_by(private_news(self.rows), "room", "character", self.name)
+            .select("room", "character", self.name, holds=self._content, learnt_step="step")
+            .join(self.slots, on=("room", self.name))
+            .collect()
+        )
+        if news.is_empty():  # as is usual, and the rest costs people x slots
+            return news
+        entries = self.rows.filter(type="enter").group_by("room", "character")
+        pairs = (
+            news.lazy()
+            .join(self.characters, on=("room", "character"), how="left")
+            .join(entries.agg(entered_step=pl.max("step")), on=("room", "character"), how="left")
+        )
+        looks = ["seen_step", "entered_step"] if self.rules.containers == "open" else ["seen_step"]
+        is_newer = pl.col("learnt_step") > pl.max_horizontal(0, *looks)
+        return self._with_sight(pairs).filter(is_newer).collect()
 
 
 def _count(transition: str) -> pl.Expr:
     """What was settled at the door, plus what the character has been able to notice since."""
-    total = _TOTALS[transition]
+    total = TOTALS[transition]
     since = pl.col(total) - pl.col(f"{total}_then").fill_null(0)
     notices = pl.col("inside") | (transition == "knowledge_lost")
     return pl.col(transition).fill_null(0) + pl.when(notices).then(since).otherwise(0)

@@ -6,20 +6,26 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result
-from beliefwax.analytics.results.rooms import SCENES, Rooms, few_at_a_time, shown
+from beliefwax.analytics.results.rooms import Rooms
+from beliefwax.analytics.results.scene_rows import SCENES
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.scenes import TRANSITIONS, SceneRules
+from beliefwax.schemas.scenes import TRANSITIONS
 
 MAX_ROWS = 2_000_000
 ROWS_PER_UPDATE = 20
 """A store with many updates may have this many rows for each, even past `MAX_ROWS`."""
 
-_PLACE = ("room", "container")
+_PLACE = ("room", "container", "item")
 _LABELS_AT_ONCE = 250_000
 
 
-def _scenes(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    return query.matching(query.reduced(ledgers, SCENES), "room").collect().lazy()
+def _rooms(ledgers: Ledgers, query: Query) -> Rooms:
+    if "item" in query.where and ledgers.rules.scenes.capacity == "one":
+        raise BeliefwaxError(
+            '--item: rows are by container unless capacity is "many"; try --container'
+        )
+    rows = query.matching(query.reduced(ledgers, SCENES), "room")
+    return Rooms(rows.collect().lazy(), ledgers.rules.scenes)
 
 
 def _check_size(ledgers: Ledgers, name: str, rows: int) -> None:
@@ -33,15 +39,15 @@ def _check_size(ledgers: Ledgers, name: str, rows: int) -> None:
             )
 
 
-def _combinations(rows: pl.LazyFrame, query: Query, *people: str) -> int:
-    """How many rows a result has that pairs each container with these people."""
-    size = pl.lit(1, pl.Int64)
-    for name, column in (("container", "container"), *((each, "character") for each in people)):
-        values = pl.col(column).drop_nulls()
-        if name in query.where:
-            values = values.filter(values.is_in(list(query.where[name])))
-        size *= values.n_unique()
-    return int(rows.group_by("room").agg(size=size).select(pl.sum("size")).collect().item())
+def _combinations(rooms: Rooms, query: Query, *people: str) -> int:
+    """How many rows a result has that pairs each slot with these people."""
+    parts = [query.matching(rooms.slots, *_PLACE)]
+    parts += [query.matching(rooms.characters.rename({"character": each}), each) for each in people]
+    sizes = pl.concat(part.group_by("room").len() for part in parts)
+    products = sizes.group_by("room").agg(
+        size=pl.col("len").cast(pl.Int64).product(), parts=pl.len()
+    )
+    return int(products.filter(parts=len(parts)).select(pl.sum("size")).collect().item())
 
 
 def _onlookers(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -55,20 +61,31 @@ def _onlookers(rows: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _label(rules: SceneRules) -> pl.Expr:
+def _unseen(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Who did not openly see the event at each step."""
+    names = pl.concat_list(pl.col("missed_by", "spied_by").fill_null([]))
+    return (
+        rows.select("room", "step", name=names, missed=True)
+        .explode("name", empty_as_null=False)
+        .unique()
+    )
+
+
+def _label(rooms: Rooms) -> pl.Expr:
     sure, is_self = pl.col("sure"), pl.col("viewer") == pl.col("subject")
     # Two are sure together exactly when one change is shown to both.
-    saw_together = shown(rules, "door_step", "viewer_seen_step")
-    saw_it_leave = pl.col("entered").is_not_null() & shown(rules, "entered", "seen_step")
-    can_judge = ~sure & pl.col("viewer_sure") & saw_it_leave
+    saw_together = rooms.shown("door_step", "viewer_seen_step", "subject_missed")
+    saw_together |= rooms.rules.containers == "open"
+    saw_it_leave = pl.col("entered").is_not_null() & rooms.shown("entered", "seen_step", "missed")
+    can_judge = ~sure & pl.col("viewer_knows") & saw_it_leave
     return (
-        pl.when(is_self & sure)
+        pl.when(is_self & pl.col("knows"))
         .then(pl.lit("KNOWS_X"))
         .when(is_self & pl.col("believes"))
         .then(pl.lit("BELIEVES_X"))
         .when(sure & saw_together)
         .then(pl.lit("KNOWS_TRUTH"))
-        .when(can_judge & pl.col("holds").eq_missing(pl.col("truth")))
+        .when(can_judge & pl.col("seen").eq_missing(pl.col("truth")))
         .then(pl.lit("BELIEVES_TRUTH"))
         .when(can_judge)
         .then(pl.lit("BELIEVES_FALSE"))
@@ -77,31 +94,33 @@ def _label(rules: SceneRules) -> pl.Expr:
 
 
 def _labels(rooms: Rooms, query: Query) -> Iterator[pl.DataFrame]:
-    rows, rules = rooms.rows, rooms.rules
-    held = query.matching(rooms.minds(), "container").collect().lazy()
+    held = query.matching(rooms.minds(), *_PLACE).drop("missed").collect().lazy()
     subjects = query.matching(held.rename({"character": "subject"}), "subject")
     viewers = held.select(
-        *_PLACE,
+        *("room", "slot", rooms.name),
         viewer="character",
         viewer_seat="seat",
-        viewer_sure="sure",
+        viewer_knows="knows",
         viewer_seen_step="seen_step",
     )
-    ordered = query.matching(viewers, "viewer").sort(*_PLACE, "viewer").collect()
-    onlookers = _onlookers(rows).collect().lazy()
-    people = rows.select(pl.col("seat").max()).collect().item() or 0
-    step = _LABELS_AT_ONCE // (people + 1)
-    for start in range(0, ordered.height or 1, step):
+    order = ("room", rooms.name, "viewer")
+    ordered = query.matching(viewers, "viewer").sort(order).drop(rooms.name).collect()
+    onlookers, unseen = (part(rooms.rows).collect().lazy() for part in (_onlookers, _unseen))
+    by_viewer = unseen.rename({"step": "seen_step", "name": "viewer"})
+    by_subject = unseen.select("room", viewer_seen_step="step", subject="name", subject_missed=True)
+    people = rooms.characters.select(pl.max("seat")).collect().item() or 0
+    length = _LABELS_AT_ONCE // (people + 1)
+    for start in range(0, ordered.height or 1, length):
         yield (
-            ordered.slice(start, step)
+            ordered.slice(start, length)
             .lazy()
-            .join(subjects, on=_PLACE)
+            .join(subjects, on=("room", "slot"))
             .join(onlookers, on=("room", "left_step", "viewer_seat"), how="left")
-            .select(
-                *(*_PLACE, "viewer", "subject", _label(rules).alias("state"), "holds"),
-                *("truth", "closed"),
-            )
-            .sort(*_PLACE, "viewer", "subject")
+            .join(by_viewer, on=("room", "seen_step", "viewer"), how="left")
+            .join(by_subject, on=("room", "viewer_seen_step", "subject"), how="left")
+            .with_columns(state=_label(rooms))
+            .select(*rooms.place, "viewer", "subject", "state", "holds", "truth", "closed")
+            .sort(*order, "subject")
             .collect()
         )
 
@@ -111,46 +130,42 @@ def _stacked(parts: Iterable[pl.DataFrame]) -> pl.LazyFrame:
 
 
 def epistemics(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    rows, rules = _scenes(ledgers, query), ledgers.rules.scenes
-    _check_size(ledgers, "epistemics", _combinations(rows, query, "viewer", "subject"))
-    return _stacked(part for some in few_at_a_time(rows, rules) for part in _labels(some, query))
+    rooms = _rooms(ledgers, query)
+    _check_size(ledgers, "epistemics", _combinations(rooms, query, "viewer", "subject"))
+    return _stacked(part for some in rooms.few_at_a_time() for part in _labels(some, query))
 
 
 def transitions(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    rows, key = _scenes(ledgers, query), (*_PLACE, "viewer")
-    _check_size(ledgers, "transitions", _combinations(rows, query, "viewer"))
+    rooms = _rooms(ledgers, query)
+    _check_size(ledgers, "transitions", _combinations(rooms, query, "viewer"))
     return _stacked(
         query.matching(some.counts().rename({"character": "viewer"}))
-        .select(*key, *TRANSITIONS, "closed")
-        .sort(key)
+        .select(*rooms.place, "viewer", *TRANSITIONS, "closed")
+        .sort("room", rooms.name, "viewer")
         .collect()
-        for some in few_at_a_time(rows, ledgers.rules.scenes)
+        for some in rooms.few_at_a_time()
     )
 
 
-def _wrong(ledgers: Ledgers, query: Query) -> Iterator[pl.DataFrame]:
-    for some in few_at_a_time(_scenes(ledgers, query), ledgers.rules.scenes):
-        subjects = some.beliefs().rename({"character": "subject"})
-        yield (
-            query.matching(subjects)
-            .filter(pl.col("holds").ne_missing(pl.col("truth")))
-            .select(*_PLACE, "subject", "holds", "truth", "closed")
-            .collect()
-        )
+def _wrong(rooms: Rooms, query: Query) -> Iterator[pl.DataFrame]:
+    for some in rooms.few_at_a_time():
+        subjects = query.matching(some.beliefs().rename({"character": "subject"}))
+        yield subjects.filter(pl.col("holds").ne_missing(pl.col("truth"))).collect()
 
 
 def false_beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    parts = []
-    for part in _wrong(ledgers, query):
-        parts.append(part.sort(*_PLACE, "subject"))
+    rooms, parts = _rooms(ledgers, query), []
+    for part in _wrong(rooms, query):
+        parts.append(part.sort("room", rooms.name, "subject"))
         _check_size(ledgers, "false-beliefs", sum(map(len, parts)))
     return _stacked(parts)
 
 
 def first_false_beliefs(ledgers: Ledgers, most: int) -> tuple[pl.DataFrame, int]:
     """The first few, those of open rooms before others, and how many there are. It has no limit."""
-    order, firsts, total = ("closed", *_PLACE, "subject"), [], 0
-    for part in _wrong(ledgers, Query()):
+    rooms, firsts, total = _rooms(ledgers, Query()), [], 0
+    order = ("closed", "room", rooms.name, "subject")
+    for part in _wrong(rooms, Query()):
         firsts.append(part.bottom_k(most, by=order))
         total += part.height
     return pl.concat(firsts).sort(order).head(most), total

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from beliefwax.analytics.results import memory, rooms, scenes, vitals
+from beliefwax.analytics.results import memory, scenes, vitals
 from beliefwax.analytics.store import open_ledgers
 from tests.model_cases import at, random_records, random_scenes, random_vitals, stored
 from tests.support import Operator
@@ -47,7 +47,7 @@ def test_any_split_into_batches_and_restarts_gives_the_same_results(at_once, tmp
 def test_each_reduction_can_go_on_from_its_own_output(at_once, share):
     with open_ledgers(at_once[1]) as ledgers:
         of_memory = (memory.latest_items(ledgers), memory.EVIDENCE)
-        for aggregate in (rooms.SCENES, *of_memory, *vitals.aggregates(ledgers)):
+        for aggregate in (scenes.SCENES, *of_memory, *vitals.aggregates(ledgers)):
             reduce, rows = aggregate.reduce, ledgers.scan(aggregate.ledger)
             is_old = pl.col("seq") < pl.col("seq").quantile(share)
             parts = [reduce(rows.filter(~is_old)), reduce(rows.filter(is_old))]

@@ -1,145 +1,102 @@
-from collections import Counter, defaultdict
 from itertools import product
 
 import pytest
 
 from beliefwax.analytics.results import rooms as room_rows
-from beliefwax.analytics.results import scenes
+from beliefwax.analytics.results import scene_rows, scenes
 from beliefwax.analytics.store import open_ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import rules_from
 from beliefwax.schemas.scenes import TRANSITIONS
 from tests.model_cases import at, random_scenes, run, scene, stored
+from tests.plain_room import PlainRoom
 from tests.support import Operator
 
 
-class PlainRoom:
-    """The rules word for word, at any cost."""
-
-    def __init__(self, is_open):
-        self.is_open, self.closed = is_open, False
-        self.viewers, self.inside, self.truth = set(), set(), {}
-        self.holds, self.sure = defaultdict(dict), defaultdict(set)
-        self.witnesses, self.together, self.counts = {}, defaultdict(set), Counter()
-
-    def count(self, name, container, viewers):
-        self.counts.update((container, viewer, name) for viewer in viewers)
-
-    def see(self, who, container, before):
-        if who in self.holds[container] and who not in self.sure[container]:
-            self.count("knowledge_regained", container, self.inside)
-            if self.holds[container][who] != before:
-                self.count("belief_corrected", container, self.inside)
-        self.holds[container][who] = self.truth[container]
-        self.sure[container].add(who)
-
-    def change(self, container, item):
-        before, self.truth[container] = self.truth.get(container), item
-        for who, held in self.holds[container].items():
-            if who not in self.inside and held == before != item:
-                self.count("belief_falsified", container, self.inside)
-        for who in self.inside:
-            self.see(who, container, before)
-
-    def apply(self, event):
-        who, kind = event.get("actor"), event["type"]
-        if kind == "enter":
-            self.viewers.add(who)
-            self.inside.add(who)
-            for container in self.truth if self.is_open else ():
-                self.see(who, container, self.truth[container])
-        elif kind == "leave":
-            self.inside.remove(who)
-            for container, sure in self.sure.items():
-                self.together[container, who].clear()
-                if who in sure:
-                    self.witnesses[container, who] = set(sure)
-                    sure.remove(who)
-                    self.count("knowledge_lost", container, self.viewers)
-        elif kind == "move":
-            self.change(event["from"], None)
-            self.change(event["to"], event["item"])
-        elif kind == "close":
-            self.closed = True
-        else:
-            self.change(event["container"], event.get("item"))
-        for container, sure in self.sure.items():
-            for who in sure:
-                self.together[container, who] |= sure
-
-    def label(self, container, viewer, subject):
-        sure, holds = self.sure[container], self.holds[container]
-        if viewer == subject:
-            return "KNOWS_X" if viewer in sure else "BELIEVES_X" if viewer in holds else "UNKNOWN"
-        if subject in sure:
-            can_tell = self.is_open or viewer in self.together[container, subject]
-            return "KNOWS_TRUTH" if can_tell else "UNKNOWN"
-        if viewer in sure and viewer in self.witnesses.get((container, subject), ()):
-            return "BELIEVES_TRUTH" if holds[subject] == self.truth[container] else "BELIEVES_FALSE"
-        return "UNKNOWN"
-
-
-@pytest.fixture(scope="module", params=["open", "opaque"])
+@pytest.fixture(scope="module", params=product(["open", "opaque"], ["one", "many"]), ids=" ".join)
 def played(request, tmp_path_factory):
     """A store of random scenes, and a function that plays them plainly up to a second."""
-    events = random_scenes(seed=1, rooms=150)
-    operator = Operator(rules_from({"scenes": {"containers": request.param}}))
-    applied = {row["id"] for row in operator.feed("scenes", events).rows["scene_updates"]}
+    containers, capacity = request.param
+    rules = rules_from({"scenes": {"containers": containers, "capacity": capacity}})
+    events = random_scenes(seed=1, rooms=120)
+    operator = Operator(rules).feed("scenes", events)
+    applied = {row["id"] for row in operator.rows["scene_updates"]}
 
     def plainly(second):
         rooms = {}
         for event in events:
             if event["id"] in applied and event["ms"] <= at(second).timestamp() * 1000:
                 if event["room"] not in rooms or rooms[event["room"]].closed:
-                    rooms[event["room"]] = PlainRoom(request.param == "open")
+                    rooms[event["room"]] = PlainRoom(rules.scenes)
                 rooms[event["room"]].apply(event)
         return rooms
 
     return stored(tmp_path_factory.mktemp("scenes"), operator), plainly
 
 
-@pytest.mark.parametrize("second", [9, 25, None])
+def by_slot(rows):
+    return rows.drop("container") if "item" in rows else rows
+
+
+@pytest.mark.parametrize("second", [21, None])
 def test_labels_and_counts_are_those_of_the_plain_rules(played, second):
     store, plainly = played
     rooms, as_of = plainly(second or 99), second and at(second)
-    labels = store.query("epistemics", as_of=as_of)
-    assert labels.select("room", "container", "viewer", "subject", "state").rows() == sorted(
-        (name, *key, room.label(*key))
+    labels = by_slot(store.query("epistemics", as_of=as_of))
+    assert labels.drop("truth", "closed").rows() == sorted(
+        (name, *key, room.label(*key), room.holds[key[0]].get(key[2]))
         for name, room in rooms.items()
         for key in product(room.truth, room.viewers, room.viewers)
     )
     assert labels["state"].n_unique() == 6
-    assert store.query("transitions", as_of=as_of).rows() == sorted(
+    assert by_slot(store.query("transitions", as_of=as_of)).rows() == sorted(
         (name, *key, *(room.counts[*key, each] for each in TRANSITIONS), room.closed)
         for name, room in rooms.items()
         for key in product(room.truth, room.viewers)
     )
-    assert store.query("false-beliefs", as_of=as_of).rows() == sorted(
-        (name, container, who, held, room.truth[container], room.closed)
+    assert by_slot(store.query("false-beliefs", as_of=as_of)).rows() == sorted(
+        (name, slot, who, held, truth, room.closed)
         for name, room in rooms.items()
-        for container, holds in room.holds.items()
-        for who, held in holds.items()
-        if held != room.truth[container]
+        for slot, truth in room.truth.items()
+        for who, held in room.holds[slot].items()
+        if held != truth
     )
 
 
-def test_only_the_right_know_and_only_the_sure_judge(played):
+@pytest.mark.parametrize("chain", ["A", "AAB", "ABA", "CAB"])
+def test_chains_believe_what_the_plain_rules_say(played, chain):
     store, plainly = played
-    rooms = plainly(99)
-    for row in store.query("epistemics").iter_rows(named=True):
-        room, container = rooms[row["room"]], row["container"]
-        if row["state"] == "KNOWS_X":
-            assert room.holds[container][row["viewer"]] == room.truth[container] == row["holds"]
-        if row["state"] in ("BELIEVES_TRUTH", "BELIEVES_FALSE"):
-            assert row["viewer"] in room.sure[container]
+    rooms, placed = plainly(99), 0
+    for row in store.query("whereabouts", chain=list(chain), why=True).iter_rows(named=True):
+        room, found = rooms[row["room"]], (row["container"], row["event"])
+        if room.is_many:
+            assert found == room.belief(chain, row["item"])
+        else:
+            beliefs = {container: room.belief(chain, container) for container in "pqr"}
+            places = [(at, why) for at, (item, why) in beliefs.items() if item == row["item"]]
+            assert found in places if places else row["container"] is None
+        placed += row["container"] is not None
+    assert placed > 10
+
+
+def test_with_no_chain_it_is_the_truth(played):
+    store, plainly = played
+    rooms, rows = plainly(99), store.query("whereabouts")
+    for name, item, _, container in rows.iter_rows():
+        truth = rooms[name].truth
+        if rooms[name].is_many:
+            assert container == truth.get(item)
+        else:
+            assert truth[container] == item if container else item not in truth.values()
+    assert rows.equals(store.query("whereabouts", why=True).select(rows.columns))
 
 
 def test_results_are_the_same_in_parts_of_any_size(played, monkeypatch):
     store, _ = played
-    chosen = {"room": [f"room-{number}" for number in range(9)]}
+    chosen = {"room": [f"room-{number}" for number in range(6)]}
     whole = [store.query(name, **chosen) for name in ("epistemics", "transitions", "false-beliefs")]
-    monkeypatch.setattr(room_rows, "_PAIRS_AT_ONCE", 50)
-    monkeypatch.setattr(room_rows, "_PAIRS_PER_ROW", 0.3)
+    monkeypatch.setattr(room_rows, "_PAIRS_AT_ONCE", 70)
+    monkeypatch.setattr(scene_rows, "_PAIRS_PER_ROW", 0.3)
     monkeypatch.setattr(scenes, "_LABELS_AT_ONCE", 50)
     for name, expected in zip(("epistemics", "transitions", "false-beliefs"), whole, strict=True):
         assert store.query(name, **chosen).equals(expected)

@@ -1,8 +1,11 @@
 import pyarrow as pa
 import pytest
 
+from beliefwax.schemas.rules import rules_from
 from tests.model_cases import reasons, scene, state
 from tests.support import Operator
+
+MANY = rules_from({"scenes": {"capacity": "many"}})
 
 
 def crowded():
@@ -68,3 +71,37 @@ def test_a_belief_does_not_copy_its_item_s_name():
     steps += [f"enter p{n}; leave p{n}" for n in range(20)]
     ((_, unpacked_bytes),) = state(Operator(shards=1).feed("scenes", scene(";".join(steps))))
     assert unpacked_bytes < 20 * 600 + 20 * 20 * 30
+
+
+@pytest.mark.parametrize(
+    ("step", "fields", "reason"),
+    [
+        ("tell A key bag", {}, "heard_by: missing"),
+        (
+            "tell A key bag",
+            {"heard_by": ["B"], "doubted_by": ["Z"]},
+            "doubted_by: `Z` is not among",
+        ),
+        ("tell A key bag", {"heard_by": list(map(str, range(257)))}, "limit of 256"),
+        ("put key bag", {"missed_by": ["B"]}, "missed_by: `B` is not in the room"),
+        ("put key bag A", {"missed_by": ["A"]}, "`A` acts or spies"),
+        ("put key bag", {"missed_by": ["A"], "spied_by": ["A"]}, "`A` acts or spies"),
+        ("put key bag", {"spied_by": list(map(str, range(65)))}, "limit of 64 people"),
+        ("enter B", {"missed_by": ["A"]}, "everybody knows of `enter`"),
+        ("remove box", {"spied_by": ["B"]}, "item: missing"),
+        ("remove bag", {"item": "key"}, "`key` is not in `bag`, so it cannot be removed"),
+        ("move key bag box", {}, "`key` is not in `bag`, so it cannot be moved"),
+    ],
+)
+def test_an_impossible_audience_or_place_says_why_and_changes_nothing(step, fields, reason):
+    operator = Operator(MANY).feed("scenes", scene("enter A; enter B; put key box; leave B"))
+    before = state(operator)
+    (found,) = reasons(operator.feed("scenes", [scene(step)[0] | fields]))
+    assert reason in found
+    assert state(operator) == before
+
+
+def test_with_many_the_limit_is_on_items():
+    steps = [f"put i{n} box" for n in range(257)] + [f"put i0 c{n}" for n in range(300)]
+    operator = Operator(MANY).feed("scenes", scene(";".join(steps)))
+    assert reasons(operator) == ["the room has its limit of 256 items"]
