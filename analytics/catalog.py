@@ -9,12 +9,15 @@ from beliefwax.analytics.results import (
     places,
     quality,
     queen,
+    recall,
+    scene_rows,
     scenes,
     shares,
     shifts,
     tools,
     track_record,
     vitals,
+    whereabouts,
 )
 from beliefwax.schemas.vitals import DOMAINS
 
@@ -26,7 +29,9 @@ _EVERY = (
     *queen.RESULTS,
     *tools.RESULTS,
     *scenes.RESULTS,
+    *whereabouts.RESULTS,
     *memory.RESULTS,
+    *recall.RESULTS,
     *vitals.RESULTS,
     *quality.RESULTS,
 )
@@ -52,7 +57,7 @@ def aggregates(ledgers: Ledgers) -> list[Aggregate]:
         places.latest_beliefs(ledgers),
         track_record.pull_sums(ledgers),
         queen.DAILY_LINES,
-        scenes.SCENES,
+        scene_rows.SCENES,
         memory.latest_items(ledgers),
         memory.EVIDENCE,
         *vitals.aggregates(ledgers),

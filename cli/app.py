@@ -14,6 +14,7 @@ from beliefwax.cli import (
     report,
     rules,
     run,
+    scenarios,
     schema,
     send,
     simulate,
@@ -48,6 +49,7 @@ def _global_options(
 
 for command in (
     simulate.simulate,
+    scenarios.scenarios,
     demo.demo,
     send.send,
     run.run,
