@@ -75,7 +75,7 @@ class _StreamSender:
         """`mapped` has the input's own content, where the records are what a map made of it."""
         send, topic, bad = self._delivery.send, self._topic, []
         decoded, undecodable = self._decoder.many(records.values)
-        against_rules = self._details.many(records.values)[1] if self._details else {}
+        against_rules = self._against_rules(records.values)
         events = iter(decoded)
         for index, value in enumerate(records.values):
             event = None if index in undecodable else next(events)
@@ -88,6 +88,11 @@ class _StreamSender:
             elif event:
                 send(topic, value, event.key())
         return bad
+
+    def _against_rules(self, values: list[bytes]) -> dict[int, str]:
+        """By index, the fault in a detail that a rule reads. It is no fault to have none."""
+        reasons = self._details.many(values)[1] if self._details else {}
+        return {index: why for index, why in reasons.items() if why.startswith("details.")}
 
     def _send_bad(self, value: bytes) -> bool:
         if len(value) > MAX_RECORD_BYTES:
