@@ -60,7 +60,7 @@ def _from_episodes(episodes: pl.LazyFrame) -> pl.LazyFrame:
     is_call = pl.col("tags").list.first().str.starts_with("tool_")
     details = pl.col("details").map_batches(_decoded, pl.Struct(_DETAILS), is_elementwise=True)
     return (
-        episodes.filter(is_call, pl.col("details").is_not_null())
+        episodes.filter(is_call, pl.col("details").is_not_null(), pl.col("ended") != "refused")
         .select("time", "tick", details, id="episode_id", session="owner_agent_id")
         .unnest("details")
         .drop_nulls("tool")

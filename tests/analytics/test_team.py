@@ -164,6 +164,11 @@ def test_a_failure_that_recurs_gets_a_line(tmp_path, events, line):
         failures(3, "Bash", command="go test", error="ok a\nFAIL"),
         failures(3, "Bash", command="go test", error="--- FAIL: TestCart (0.1s)"),
         failures(3, "Bash", command="go build", error="a.go:1:2: cannot use x"),
+        [*failures(3, "Grep", file="src", error=MISSING), call("Read", file="src/a.go")],
+        [*failures(3, file="a.go", error=MISSING), call(command="sed", command_line="sed 9q a.go")],
+        failures(
+            3, "Bash", command="cat", command_line="cd a; cat b", error="cat: b: No such file"
+        ),
         failures(3, "Bash", command="ls", error="ls: a.lock: No such file or directory"),
     ],
 )

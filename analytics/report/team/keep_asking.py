@@ -100,12 +100,15 @@ def _refusals(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _outstanding(shares: pl.DataFrame) -> pl.DataFrame:
-    """Changed more often than the rest by more than chance; with no rest, more often than not."""
+    """Changed more often than the rest by more than chance; with few others, mostly changed."""
     tested = shares.filter(pl.col("answers") >= _FEWEST_ANSWERS)
     z = NormalDist().inv_cdf(1 - _FALSE_ALARMS / max(1, tested.height))
-    at_least = wilson(pl.col("changed"), pl.col("answers"), z)[0]
-    rest = wilson(pl.col("other_changed"), pl.col("other_answers"), 1)[1]
-    return tested.filter(at_least > rest.fill_null(0.5))
+    share, rest = pl.col("share"), pl.col("other_changed") / pl.col("other_answers")
+    low = wilson(pl.col("changed"), pl.col("answers"), z)[0]
+    high = wilson(pl.col("other_changed"), pl.col("other_answers"), z)[1]
+    margin = ((share - low) ** 2 + (high - rest) ** 2).sqrt()  # Newcombe's, for a difference
+    has_rest = pl.col("other_answers") >= _FEWEST_ANSWERS
+    return tested.filter(pl.when(has_rest).then(share - rest > margin).otherwise(low > 0.5))
 
 
 def _finding(row: dict[str, Any], command: str) -> Finding:

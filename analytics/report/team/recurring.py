@@ -9,7 +9,8 @@ FEWEST_SESSIONS = 3
 _ERROR, _IS_SHELL = pl.col("error"), pl.col("command").is_not_null()
 _NAME = r"[\w.@+-][\w.@+/-]*"  # relative, and with nothing that could be markup
 _MISSING = r"(?i)does not exist|no such file"
-_PROBES = ["ls", "stat", "test", "rm"]  # for these, that a file is missing is an answer
+_PROBE = r"^(ls|stat|rm):"  # to these, that a file is missing is an answer
+_READ = rf"^(?:cat|sed|head|tail|nl|wc)(?: [^|;&>]*)? (?:\./)?({_NAME})$"
 _SEARCHES = ["Grep", "Glob"]  # some versions succeed on a path that is not there
 # Failing tests, conflicts and compilers' errors are the work itself. A linter's rule is a habit.
 _THE_WORK = r"^\W*FAIL|(?i:^exit |task failed|merge|conflict|could not apply)"
@@ -30,9 +31,12 @@ def recurring(calls: pl.LazyFrame) -> pl.DataFrame:
     """
     failures = calls.drop_nulls("error").with_columns(path=_path(), program=_program()).collect()
     worked = calls.filter(pl.col("outcome") == "ok", ~pl.col("tool").is_in(_SEARCHES))
+    read = pl.coalesce("file", pl.col("command_line").str.extract(_READ))
     causes = [
-        _missing(failures, "path", worked.with_columns(used="file")),
-        _missing(failures, "program", worked.with_columns(used=_first_word("command"))),
+        _missing(failures, "path", worked.with_columns(used=read)),
+        _missing(
+            failures, "program", worked.with_columns(used=pl.col("command").str.extract(r"^(\S+)"))
+        ),
         _other(failures.filter(pl.col("path").is_null(), pl.col("program").is_null())),
     ]
     return pl.concat(causes, how="diagonal").sort(
@@ -45,11 +49,13 @@ def _path() -> pl.Expr:
         _ERROR.str.extract(rf"(?:^| )['`]?({_NAME})'?: No such file"),
         _ERROR.str.extract(rf"(?i)no such file or directory: '?({_NAME})'?$"),
     )
+    has_moved = pl.col("command_line").str.contains(r"\bcd ").fill_null(False)
     return (
-        pl.when(_IS_SHELL & ~_first_word("command").is_in(_PROBES))
+        pl.when(_IS_SHELL & ~has_moved & ~_ERROR.str.contains(_PROBE))
         .then(in_output.str.strip_prefix("./"))
         .when(~_IS_SHELL & _ERROR.str.contains(_MISSING) & ~_ERROR.str.contains("spawn"))
         .then(pl.col("file").str.extract(f"^({_NAME})$"))
+        .replace(".", None)
     )
 
 
@@ -58,10 +64,6 @@ def _program() -> pl.Expr:
         _ERROR.str.extract(rf"command not found: ({_NAME})$"),
         _ERROR.str.extract(rf"(?:^| )({_NAME}): command not found$"),
     )
-
-
-def _first_word(column: str) -> pl.Expr:
-    return pl.col(column).str.extract(r"^(\S+)")
 
 
 def _totals(failures: pl.DataFrame, *key: str) -> pl.DataFrame:
@@ -83,17 +85,22 @@ def _missing(failures: pl.DataFrame, cause: str, worked: pl.LazyFrame) -> pl.Dat
     """What has worked since it first failed is there after all, if only on some branches."""
     failures = failures.with_columns(subject=cause).drop_nulls("subject")
     used = worked.select("repo", "session", "used", used_at="time").drop_nulls("used")
-    last_used = used.group_by("repo", subject="used").agg(pl.col("used_at").max()).collect()
-    key = ["repo", "subject"]
-    missing = (
-        _totals(failures)
-        .join(last_used, key, how="left", nulls_equal=True)
-        .filter((pl.col("used_at") < pl.col("first")).fill_null(True))
-        .select(pl.exclude("used_at"), cause=pl.lit(cause))
+    key, totals = ["repo", "subject"], _totals(failures)
+    is_it_or_in_it = (pl.col("used") + "/").str.starts_with(pl.col("subject") + "/")
+    present = (
+        used.group_by("repo", "used")
+        .agg(pl.col("used_at").max())
+        .join(totals.lazy().select(*key, "first"), "repo", nulls_equal=True)
+        .filter(is_it_or_in_it, pl.col("used_at") >= pl.col("first"))
+        .collect()
     )
+    missing = totals.join(present, key, how="anti", nulls_equal=True)
     failures = failures.join(missing, key, how="semi", nulls_equal=True)
     nearby = used.join(failures.lazy(), "session", how="semi").collect()
-    return missing.join(_instead(failures, nearby, cause), key, how="left", nulls_equal=True)
+    instead = _instead(failures, nearby, cause)
+    return missing.join(instead, key, how="left", nulls_equal=True).with_columns(
+        cause=pl.lit(cause)
+    )
 
 
 def _instead(failures: pl.DataFrame, used: pl.DataFrame, cause: str) -> pl.DataFrame:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from beliefwax.analytics.report.parts import Finding, Section, table
+from beliefwax.analytics.report import charts
+from beliefwax.analytics.report.parts import Finding, Section
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.analytics.report.team.evidence import answers
 from beliefwax.schemas.wording import counted, duration
@@ -23,7 +24,7 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
     )
     command = survey.command("query", "waits", "--by", "week")
     yield _waited(waits["seconds"], hours, command)
-    yield _reworked(rework, survey.command("query", "rework"))
+    yield _reworked(survey.result("rework"), rework, survey.command("query", "rework"))
 
     charted = (
         (
@@ -42,9 +43,8 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
         ),
     )
     panels = [
-        table(title, frame, "week", *series, note=note, is_half=True)
+        charts.bars(title, note, frame, period="week", series=series, is_half=True)
         for title, note, frame, series in charted
-        if frame.height
     ]
     yield Section(_TOPIC, "Week by week", command, panels)
 
@@ -77,20 +77,21 @@ def _hours(hours: float) -> str:
     return f"{hours:,.0f} hours" if hours >= 2 else duration(hours * _HOUR)
 
 
-def _reworked(rework: pl.DataFrame, command: str) -> Finding:
+def _reworked(rework: pl.DataFrame, weeks: pl.DataFrame, command: str) -> Finding:
     if rework.is_empty():
         detail = (
             "It shows only in git history, where a commit can be tied to a session. "
             "`beliefwax import git PATH` reads a repository."
         )
         return Finding(_TOPIC, "plain", "Rework: none was found", detail, command)
-    totals = rework.with_columns(total=pl.col("asked") + pl.col("unasked"))
+    totals = weeks.with_columns(total=pl.col("asked") + pl.col("unasked"))
     worst = totals.sort("total", "week").row(-1, named=True)
+    corrections = counted(rework.n_unique(["id", "time"]), "revert or fix", "reverts and fixes")
     detail = (
-        "Each is a revert, a quick fix or a veto of a session's lines. In "
-        f"{rework['unasked'].sum():,}, the session had asked about none of the files."
+        f"That is {corrections}, counted once for each session whose lines they changed. In "
+        f"{weeks['unasked'].sum():,} of the cases, the session had asked about none of the files."
     )
-    if rework.height > 1:
+    if weeks.height > 1:
         detail += f" The week of {worst['week']} had most: {worst['total']:,}."
-    headline = f"Merged work was reworked {counted(int(totals['total'].sum()), 'time')}"
+    headline = f"Merged work was reworked {counted(rework.height, 'time')}"
     return Finding(_TOPIC, "bad", headline, detail, command)
