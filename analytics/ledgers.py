@@ -88,6 +88,9 @@ class Ledgers:
         """Every published row."""
         return self._scan(ledger, self._files(ledger))
 
+    def empty(self, ledger: str) -> pl.LazyFrame:
+        return self._scan(ledger, [])
+
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:
         """The aggregate of the whole ledger: what was saved, with the rows published since."""
         if aggregate.name not in self._reduced:

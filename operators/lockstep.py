@@ -1,77 +1,99 @@
 """The place model with no flow around it, for a simulation that needs beliefs at once."""
 
-import json
+import warnings
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import msgspec
-import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from beliefwax.operators.models.places import Places
-from beliefwax.operators.runtime.decode import DecodeStep
-from beliefwax.operators.runtime.outflow import to_arrow
-from beliefwax.operators.runtime.routing import prepare
-from beliefwax.operators.runtime.shard import SHARDS, Shard
+from beliefwax.operators.models.places.single import Scores, SingleEpisodes
+from beliefwax.operators.runtime.shard import SHARDS
+from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.messages import Counters, Events, Records, Rows
-from beliefwax.schemas.places import Episode
-from beliefwax.schemas.rules import load_rules, rules_from
+from beliefwax.schemas.places import Episode, details_type, tag_name
+from beliefwax.schemas.python_values import id_text, several, to_json
+from beliefwax.schemas.rules import RulesGiven, load_rules, rules_table
+
+Given = Episode | Mapping[str, Any]
+Place = TypeVar("Place")
+
+_EPISODES = Decoder(Episode)
 
 
 class PlaceBeliefs:
-    """Beliefs in memory. For the same episodes and rules, its scores equal a run's to the bit."""
+    """Beliefs in memory. For the same episodes and rules, its scores equal a run's to the bit.
 
-    def __init__(self, rules: Path | str | None = None) -> None:
-        """`rules` names a rules file."""
+    An id is text or an integer: agent 7 and agent "7" are one.
+    """
+
+    def __init__(self, rules: RulesGiven = None) -> None:
+        """`rules` names a rules file, or is a dict of the same shape."""
         self._rules = load_rules(rules)
-        self._model = Places(self._rules.places)
-        window = min(self._rules.duplicates.window * SHARDS, 100_000_000)
-        one_shard = {"events": {"keep": False}, "duplicates": {"window": window}}
-        self._shard = Shard(self._model, 1, rules_from(one_shard, base=self._rules))
-        self._scores: dict[tuple[str, str], list[float]] = {}
-
-    def apply(self, episodes: Iterable[Episode | Mapping[str, Any]]) -> None:
-        """Apply episodes in order; repeats are dropped. If one is invalid, none is applied.
-
-        A call costs about a millisecond whatever its size, so pass a whole tick's episodes.
-        """
-        values = [json.dumps(msgspec.to_builtins(episode)).encode() for episode in episodes]
-        records = Records(Episode.stream, "", values, np.arange(len(values)))
-        for item in list(DecodeStep()([records])):  # dead letters come first
-            if isinstance(item, Events):
-                batch, letters = prepare(self._model, item, Counters())
-                if letters is not None:
-                    raise _refusal(letters)
-                for output in to_arrow(self._shard.take([(0, batch)])):
-                    if isinstance(output, Rows):
-                        self._remember(output)
-            elif isinstance(item, Rows):
-                raise _refusal(item)
-
-    def scores(self, agent: str, place: str) -> dict[str, float]:
-        """Each dimension's score. With no episode yet, those that the place starts from."""
         places = self._rules.places
-        if (agent, place) in self._scores:
-            return dict(zip(places.dimensions, self._scores[agent, place], strict=True))
-        return {name: places.initial.get(place, {}).get(name, 0.0) for name in places.dimensions}
+        self._model = SingleEpisodes(places)
+        self._details = Decoder(details_type(places))
+        self._weights = [(places.dimensions.index(n), w) for n, w in self._rules.weights().items()]
+        self._scores: dict[str, Scores] = {}
+        self._young, self._old = set[int](), set[int]()  # the duplicate window
+        required = (impact.requires or "" for *_, impact in self._model.meanings.impacts)
+        self._known_tags = {*places.tags, *map(tag_name, required)}
 
-    def overall(self, agent: str, place: str) -> float:
+    def __getstate__(self) -> tuple[Any, ...]:
+        return rules_table(self._rules), self._scores, self._young, self._old, self._known_tags
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        PlaceBeliefs.__init__(self, state[0])
+        self._scores, self._young, self._old, self._known_tags = state[1:]
+
+    def apply(self, episodes: Given | Iterable[Given]) -> None:
+        """Apply one episode, or many in order; repeats are dropped.
+
+        If one is invalid, none is applied.
+        """
+        decoded = [self._decode(*numbered) for numbered in enumerate(several(episodes))]
+        for episode, details in decoded:
+            if self._is_new(episode):
+                meaning = self._model.meaning(episode)
+                if not self._known_tags.issuperset(meaning.tags):
+                    self._warn_of(meaning.tags)
+                scores = self._scores.setdefault(episode.owner_agent_id, {})
+                self._model.apply(scores, episode, meaning, details)
+
+    def scores(self, agent: object, place: object) -> dict[str, float]:
+        """Each dimension's score. With no episode yet, those that the place starts from."""
+        return dict(zip(self._rules.places.dimensions, self._held(agent, place), strict=True))
+
+    def overall(self, agent: object, place: object) -> float:
         """The scores, weighted as `[query.overall]` says."""
-        scores = self.scores(agent, place)
-        return sum(scores[name] * weight for name, weight in self._rules.weights().items())
+        scores = self._held(agent, place)
+        return sum([scores[dimension] * weight for dimension, weight in self._weights])
 
-    def best(self, agent: str, places: Iterable[str]) -> str:
+    def best(self, agent: object, places: Iterable[Place]) -> Place:
         """The place that the agent rates highest overall; the first of them, in a tie."""
         return max(places, key=lambda place: self.overall(agent, place))
 
-    def _remember(self, rows: Rows) -> None:
-        names = ("agent", "place", *self._rules.places.dimensions)
-        columns = (rows.batch[name].to_pylist() for name in names)
-        for agent, place, *scores in zip(*columns, strict=True):
-            self._scores[agent, place] = scores
+    def _held(self, agent: object, place: object) -> list[float]:
+        name = id_text(place)
+        return self._scores.get(id_text(agent), {}).get(name) or self._model.initial(name)
 
+    def _decode(self, number: int, episode: Given) -> tuple[Episode, Any]:
+        try:
+            record = to_json(episode)
+            return _EPISODES.one(record), self._details.one(record).details
+        except InvalidEvent as refusal:
+            raise InvalidEvent(f"episode {number}: {refusal}") from None
 
-def _refusal(letters: Rows) -> InvalidEvent:
-    first = letters.batch.to_pylist()[0]
-    return InvalidEvent(f"episode {first['offset']}: {first['reason']}")
+    def _is_new(self, episode: Episode) -> bool:
+        named = (episode.owner_agent_id, episode.tick, episode.episode_id)
+        identity = xxh3_64_intdigest(repr(named).encode())
+        if identity in self._young or identity in self._old:
+            return False
+        self._young.add(identity)
+        if len(self._young) >= self._rules.duplicates.window * SHARDS:
+            self._young, self._old = set(), self._young
+        return True
+
+    def _warn_of(self, tags: list[str]) -> None:
+        for tag in sorted(set(tags) - self._known_tags):
+            self._known_tags.add(tag)
+            warnings.warn(self._model.meanings.no_rule([tag]), stacklevel=3)

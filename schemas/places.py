@@ -151,7 +151,7 @@ def details_type(rules: PlaceRules) -> type[Any]:
     names = {f"d{index}": name for index, name in enumerate(rules.details())}
     fields = [(field, Number, math.nan) for field in names]
     details = defstruct("Details", fields, rename=names, frozen=True, gc=False)
-    return defstruct("Episode", [("details", details)], bases=(Event,), kw_only=True)
+    return defstruct("Episode", [("details", details, details())], bases=(Event,), kw_only=True)
 
 
 def belief_updates(rules: PlaceRules) -> Ledger:

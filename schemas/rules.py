@@ -1,8 +1,9 @@
 """The rules file: its defaults, and a user's changes laid over them."""
 
+import json
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,11 +15,13 @@ from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Id, Number, Unit
 from beliefwax.schemas.memory import MemoryRules
 from beliefwax.schemas.places import PlaceRules, tag_name
+from beliefwax.schemas.python_values import to_json
 from beliefwax.schemas.queen import QueenRules
 from beliefwax.schemas.scenes import SceneRules
 from beliefwax.schemas.vitals import HealthRules, Seconds, TrendRules, VitalRules
 
 Table = dict[str, Any]
+RulesGiven = Path | str | Mapping[str, Any] | None
 
 PRESETS = Path(__file__).with_name("presets")
 
@@ -87,9 +90,11 @@ def default_text() -> str:
     return "\n".join((folder / f"{part}.toml").read_text("utf-8") for part in parts)
 
 
-def load_rules(path: Path | str | None = None) -> Rules:
-    """The defaults, with the TOML file at `path` laid over them."""
-    return rules_from({} if path is None else read_table(Path(path)), str(path))
+def load_rules(given: RulesGiven = None) -> Rules:
+    """The defaults, with a TOML file laid over them, or a dict of the same shape."""
+    if isinstance(given, Mapping):
+        return rules_from(json.loads(to_json(given)))
+    return rules_from({} if given is None else read_table(Path(given)), str(given))
 
 
 def read_table(path: Path) -> Table:

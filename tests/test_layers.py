@@ -11,7 +11,8 @@ MAY_IMPORT = {
     "producer": {"schemas", "connectors"},
     "analytics": {"schemas", "connectors"},
     "operators": {"schemas"},
-    "flows": {"schemas", "connectors", "producer", "analytics", "operators"},
+    "embedded": {"schemas", "connectors", "producer", "analytics", "operators", "flows"},
+    "flows": {"schemas", "connectors", "producer", "analytics", "operators", "embedded"},
 }
 
 

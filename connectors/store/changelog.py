@@ -7,8 +7,9 @@ bytes that a pointer covers never change, and whatever follows them was never co
 import os
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, BinaryIO, TypedDict
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -30,18 +31,21 @@ class Pointer(TypedDict):
     """The latest entries, while they are too small to be worth a write and a sync."""
 
 
+Snapshot = dict[str, Any]
+"""What Bytewax saves of a shard. Version 1 holds its state, and version 2 is a `Pointer`."""
+
+
 class Changelog:
-    def __init__(self, folder: StoreFolder, pointer: Pointer | None = None) -> None:
+    def __init__(self, folder: StoreFolder) -> None:
         self._folder = folder.checkpoints
-        self._file, self._size, self._tail = None, 0, b""
-        if pointer is not None:
-            self._file, self._size, self._tail = pointer["file"], pointer["size"], pointer["tail"]
+        self._file: str | None = None
+        self._size, self._tail = 0, b""
         self._entries = self._first_bytes = 0
         self._replaced: list[str] = []
 
     @property
-    def pointer(self) -> Pointer:
-        return {"file": self._file, "size": self._size, "tail": self._tail}
+    def snapshot(self) -> Snapshot:
+        return {"version": 2, "file": self._file, "size": self._size, "tail": self._tail}
 
     @property
     def wants_whole(self) -> bool:
@@ -50,12 +54,16 @@ class Changelog:
         is_long = changes > max(self._first_bytes, _LEAST_BYTES) or self._entries >= _MOST_ENTRIES
         return is_long or not self._entries
 
-    def read(self) -> Iterator[Any]:
-        """Every entry. Call it once, before anything is added."""
-        path = self._folder / (self._file or "")
-        for entry in entries(self._committed() + self._tail, path):
+    def resume(self, snapshot: Snapshot) -> list[Any]:
+        """Go on from a snapshot. Gives every entry."""
+        if snapshot["version"] == 1:
+            return saved_in(snapshot, None)
+        self._file, self._size, self._tail = snapshot["file"], snapshot["size"], snapshot["tail"]
+        with (self._folder / self._file).open("rb") if self._file else nullcontext() as file:
+            entries = list(_entries(snapshot, file))
+        for entry in entries:
             self._count(len(entry))
-            yield msgspec.msgpack.decode(entry)
+        return list(map(msgspec.msgpack.decode, entries))
 
     def start_afresh(self) -> None:
         """The next entry is to be a whole copy. The old file stays until `committed`."""
@@ -64,7 +72,7 @@ class Changelog:
         self._entries = self._first_bytes = 0
 
     def add(self, entry: Any, name: str) -> None:
-        """When this returns, `pointer` covers only durable bytes. `name` is for a new file."""
+        """When this returns, `snapshot` covers only durable bytes. `name` is for a new file."""
         encoded = msgspec.msgpack.encode(entry)
         self._tail += _HEADER.pack(len(encoded), xxh3_64_intdigest(encoded)) + encoded
         self._count(len(encoded))
@@ -89,20 +97,24 @@ class Changelog:
         self._first_bytes = self._first_bytes or _HEADER.size + size
         self._entries += 1
 
-    def _committed(self) -> bytes:
-        if self._file is None:
-            return b""
-        with (self._folder / self._file).open("rb") as file:
-            return file.read(self._size)
+
+def saved_in(snapshot: Snapshot, file: BinaryIO | None) -> list[Any]:
+    """The entries of a snapshot of any version, given the file that it points into."""
+    if snapshot["version"] > 1:
+        return list(map(msgspec.msgpack.decode, _entries(snapshot, file)))
+    # Version 1 took digests in another way, and a digest of 0 is one that is not known.
+    records, young, young_digests, old, old_digests = snapshot["window"]
+    window = (records, young, bytes(len(young_digests)), old, bytes(len(old_digests)))
+    return [(snapshot["rows"], 0, snapshot["state"], window)]
 
 
-def entries(content: bytes, path: Path) -> Iterator[memoryview]:
-    rest = memoryview(content)
+def _entries(snapshot: Snapshot, file: BinaryIO | None) -> Iterator[memoryview]:
+    rest = memoryview((file.read(snapshot["size"]) if file else b"") + snapshot["tail"])
     while rest:
         size, checksum = _HEADER.unpack(bytes(rest[: _HEADER.size]).ljust(_HEADER.size))
         entry, rest = rest[_HEADER.size :][:size], rest[_HEADER.size + size :]
         if xxh3_64_intdigest(entry) != checksum:
-            raise _damaged(path, "its checksum is wrong")
+            raise _damaged(file.name if file else "the recovery state", "its checksum is wrong")
         yield entry
 
 
@@ -125,7 +137,7 @@ def drop_unused(folder: StoreFolder, pointers: Iterable[Pointer]) -> None:
             os.truncate(path, sizes[path.name])
 
 
-def _damaged(path: Path, cause: str) -> BeliefwaxError:
+def _damaged(path: Path | str, cause: str) -> BeliefwaxError:
     return BeliefwaxError(
         f"{path}: this part of the saved state is damaged ({cause}); restore the store from a "
         "backup, or make a new one from its events with `beliefwax replay`"

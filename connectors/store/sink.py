@@ -76,7 +76,7 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
 
         # 1. Bytewax has taken the snapshots of the sources, and then of the shards. So every row
         #    of the epoch is here, and only its counts remain to be written.
-        if progress := _progress_rows(self._counters, self._to.run):
+        if progress := progress_rows(self._counters, self._to.run):
             self._write(Rows(PROGRESS.name, arrow_rows(PROGRESS, progress)))
         self._counters = Counters()
 
@@ -98,7 +98,7 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
         self._rows[rows.ledger] += rows.batch.num_rows
 
 
-def _progress_rows(counters: Counters, run: int) -> list[ProgressRow]:
+def progress_rows(counters: Counters, run: int) -> list[ProgressRow]:
     now = Instant(time.time_ns() // 1000)
     counts: Counter[tuple[str, str, str | None]] = Counter()
     for rank, ((stream, outcome, reason), records) in enumerate(counters.counts.most_common()):

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beliefwax.connectors.store import locks
-from beliefwax.connectors.store.changelog import check_files
+from beliefwax.connectors.store.changelog import check_files, saved_in
 from beliefwax.connectors.store.folder import Manifest, StoreFolder, may_grow, name_parts
 from beliefwax.flows import recovery
 from beliefwax.flows.recovery import Committed
@@ -55,6 +55,11 @@ class Checkpoint:
     changelogs: dict[str, BinaryIO]
     inbox: dict[Path, bytes]
     """Piped records that the checkpoint may not have reached, by their path in the state folder."""
+
+    def saved(self, shard: tuple[str, int]) -> list[Any]:
+        """What a shard had saved, by its model and number. Call it once for each."""
+        snapshot = self.committed.shards[shard]
+        return saved_in(snapshot, self.changelogs.get(snapshot.get("file")))
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from beliefwax.connectors.store.changelog import entries
 from beliefwax.connectors.store.folder import FORMAT, StoreFolder
 from beliefwax.flows import recovery
 from beliefwax.flows.upkeep.checkpoint import Checkpoint, last_checkpoint
@@ -39,10 +38,8 @@ def _in_ledgers(checkpoint: Checkpoint) -> Iterator[str]:
 
 
 def _in_shards(checkpoint: Checkpoint) -> Iterator[str]:
-    for pointer in checkpoint.committed.pointers():
-        name = pointer["file"] or ""
-        covered = checkpoint.changelogs[name].read(pointer["size"]) if name else b""
+    for shard in checkpoint.committed.shards:
         try:
-            list(entries(covered + pointer["tail"], checkpoint.folder.checkpoints / name))
+            checkpoint.saved(shard)
         except BeliefwaxError as error:
             yield str(error)

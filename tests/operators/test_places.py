@@ -1,5 +1,9 @@
 """The place model against a literal, one-episode-at-a-time reading of the rules."""
 
+import pickle
+import warnings
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -146,6 +150,11 @@ def test_beliefs_equal_a_literal_reading_for_any_batch_size_and_rules(events, si
         assert belief == pytest.approx(expected[key], abs=1e-12)
     assert latest(operator) == latest(in_batches(events, len(events), rules))
     assert operator.outcomes.total() - operator.outcomes["warning"] == len(events)
+    lockstep = PlaceBeliefs(rules_table(rules))
+    with warnings.catch_warnings(action="ignore"):
+        lockstep.apply(events)
+    for (agent, place), belief in latest(operator).items():
+        assert lockstep.scores(agent, place) | {"episodes": belief["episodes"]} == belief
 
 
 def test_a_hot_belief_gives_the_same_bits_as_small_batches():
@@ -206,6 +215,26 @@ def test_lockstep_picks_the_best_place_and_applies_all_or_nothing():
     with pytest.raises(InvalidEvent, match="episode 1: importance"):
         beliefs.apply([episode(2, location_id="gate"), episode(3, importance=float("nan"))])
     assert beliefs.best("agent-1", PLACES) == "hall"
+
+
+def test_lockstep_takes_numpy_values_and_integer_ids_and_can_be_pickled():
+    beliefs = PlaceBeliefs({"places": {"alpha": np.float64(0.5)}})
+    given = {"owner_agent_id": np.int64(7), "location_id": 3, "importance": np.float32(0.8)}
+    event = episode(tags=np.array(["queue_fight"]), **given)
+    beliefs.apply(event)
+    copy = pickle.loads(pickle.dumps(beliefs))
+    copy.apply([event])  # a repeat
+    assert copy.scores(7, 3) == beliefs.scores("7", np.int64(3))
+    assert copy.scores(7, 3)["safety"] == pytest.approx(-0.6 * 0.8 * 0.9 * 0.5 * 0.5)
+    assert copy.best(7, np.array([3, 4])) == 4
+
+
+def test_lockstep_warns_once_of_a_tag_with_no_rule():
+    beliefs = PlaceBeliefs()
+    with pytest.warns(UserWarning, match="did you mean `queue_canceled`") as caught:
+        for number in range(3):
+            beliefs.apply(episode(number, tags=["queue_cancelled", "guard_brutal"]))
+    assert len(caught) == 1
 
 
 def review_rules(**impact):

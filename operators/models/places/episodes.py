@@ -6,14 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beliefwax.operators.models.places.meanings import KIND_FIELDS, Kind
 from beliefwax.operators.runtime.batch import Arrays
 from beliefwax.schemas.arrays import ABSENT, Indices, Integers
 from beliefwax.schemas.decoding.records import Decoder
-from beliefwax.schemas.places import Channel, PlaceRules, Role, Tier, details_type
-
-Kind = tuple[tuple[str, ...], Channel, Role | None, Tier | None, str | None]
-"""The fields that many episodes share."""
-_KIND = ("tags", "channel", "role", "tier", "target_type")
+from beliefwax.schemas.places import PlaceRules, details_type
 
 
 class Episodes(NamedTuple):
@@ -80,13 +77,13 @@ def _distinct(column: pa.Array) -> tuple[Indices, pa.Array]:
 
 def _kinds(events: pa.RecordBatch) -> tuple[Indices, list[Kind]]:
     combined = np.zeros(len(events), np.intp)
-    for name in _KIND:
+    for name in KIND_FIELDS:
         index, values = _distinct(_as_bytes(events[name]) if name == "tags" else events[name])
         combined = combined * len(values) + index
     kind, distinct = _distinct(pa.array(combined))
     examples = np.empty(len(distinct), np.intp)
     examples[kind] = np.arange(len(kind))
-    tags, *others = (events[name].take(examples).to_pylist() for name in _KIND)
+    tags, *others = (events[name].take(examples).to_pylist() for name in KIND_FIELDS)
     return kind, list(zip(map(tuple, tags), *others, strict=True))
 
 

@@ -6,66 +6,43 @@ therefore comes down to a count of steps and one addend in each dimension.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from difflib import get_close_matches
-from functools import lru_cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from beliefwax.operators.models.places.episodes import Episodes, Kind
+from beliefwax.operators.models.places.episodes import Episodes
+from beliefwax.operators.models.places.meanings import Meaning, Meanings
 from beliefwax.operators.runtime.batch import Arrays
 from beliefwax.operators.runtime.hashing import Hashes, combine, hash_texts
 from beliefwax.schemas.arrays import Floats, Indices
-from beliefwax.schemas.places import Impact, PlaceRules, tag_name
-
-
-class Meaning(NamedTuple):
-    """What the rules say of one kind of episode."""
-
-    tags: list[str]
-    role: str
-    multiplier: float
-    scale: float
-    tier: int
-    """Indexes the alphas: 0 for no tier, else the tier."""
-    target_is_place: bool
-    fired: list[int]
-    """The impacts that apply, by their place in the rules' order."""
-    why_ignored: str | None
-    digest: int
+from beliefwax.schemas.places import Impact, PlaceRules
 
 
 class Impacts:
     def __init__(self, rules: PlaceRules) -> None:
         self._rules = rules
-        self._impacts = [
-            (tag, rules.dimensions.index(dimension), impact)
-            for tag in rules.tags
-            for dimension, impact in rules.impacts(tag).items()
-        ]
-        self._alphas = np.array([rules.alpha, *(rules.tiers[tier] for tier in ("1", "2", "3"))])
-        self.kept: Floats = (1 - self._alphas[:, None]) ** np.arange(len(rules.tags) + 1)
-        """What is left of a score, by tier and steps. An episode's `decay` indexes it, flat."""
-        self._optional = [
-            (dimension, impact.detail)
-            for _, dimension, impact in self._impacts
-            if impact.detail and impact.default is None
-        ]
-        self._optional = list(dict.fromkeys(self._optional))
+        self._meanings = Meanings(rules)
+        self._impacts, self.kept = self._meanings.impacts, self._meanings.kept
+        self._optional = sorted(
+            {
+                (at, each.detail)
+                for _, at, each in self._impacts
+                if each.detail and each.default is None
+            }
+        )
         self.absences = [
             f"`details.{detail}` is absent, so no step was taken in `{rules.dimensions[dimension]}`"
             for dimension, detail in self._optional
         ]
         """What each column of an episode's `absent` means."""
-        self._meaning = lru_cache(maxsize=16384)(self._interpret)
 
     def of(self, episodes: Episodes, ids: Hashes) -> tuple[Arrays, dict[str, pa.Array]]:
         """The arrays and columns of a prepared batch."""
         numbers, kind = episodes.numbers, episodes.numbers["kind"]
-        meanings = [self._meaning(each) for each in episodes.kinds]
+        meanings = list(map(self._meanings.of, episodes.kinds))
         table = dict(zip(Meaning._fields, zip(*meanings, strict=True), strict=True))
 
         def per_episode(field: str, dtype: type) -> NDArray[Any]:
@@ -74,7 +51,7 @@ class Impacts:
         weight = numbers["worth"] * per_episode("multiplier", float)
         weight *= 0.5 + 0.5 * numbers["arousal"]
         tier = per_episode("tier", np.intp)
-        alpha = self._alphas[tier]
+        alpha = self._meanings.alphas[tier]
         strength = weight * per_episode("scale", float)
         steps, add, pull, absent = self._steps(meanings, numbers, strength, alpha)
         decay = (tier * self.kept.shape[1]).astype(np.int32) + steps
@@ -156,35 +133,6 @@ class Impacts:
                 pull[dimension][rows] = pull[dimension][rows] * keep + target
                 steps[dimension][rows] += size != 0
         return steps, add, pull, absent
-
-    def _interpret(self, kind: Kind) -> Meaning:
-        spelt, channel, role, tier, target_type = kind
-        tags = sorted({tag_name(tag) for tag in spelt} - {""})
-        role = role or ("owner" if channel == "DIRECT" else "observer")
-        fired = [
-            index
-            for index, (tag, _, impact) in enumerate(self._impacts)
-            if tag in tags and (impact.requires is None or tag_name(impact.requires) in tags)
-        ]
-        return Meaning(
-            tags,
-            role,
-            self._rules.channels[channel],
-            self._rules.roles[role],
-            tier or 0,
-            (target_type or "PLACE").strip().upper() == "PLACE",
-            fired,
-            None if self._rules.tags.keys() & tags else self._no_rule(tags),
-            int(hash_texts([repr((tags, channel, role, tier))])[0]),
-        )
-
-    def _no_rule(self, tags: list[str]) -> str:
-        if not tags:
-            return "it has no tags"
-        for tag in tags[:8]:
-            for near in get_close_matches(tag[:80], self._rules.tags, n=1, cutoff=0.85):
-                return f"no rule for the tag `{tag[:80]}`; did you mean `{near}`?"
-        return f"no rule for the tag `{tags[0][:80]}`"
 
 
 def _size(impact: Impact, numbers: Arrays, rows: Indices) -> Floats:
