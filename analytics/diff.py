@@ -1,5 +1,6 @@
 """What differs between two stores, such as the same log under two sets of rules."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,19 +10,25 @@ import polars.selectors as cs
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, unknown
+from beliefwax.analytics.results.quality import PROGRESS
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import Rules, rules_table
+
+log = logging.getLogger(__name__)
 
 KEYS = {
     "ranking": ("place",),
     "beliefs": ("agent", "place"),
     "yield": (),
-    "epistemics": ("room", "container", "viewer", "subject"),
-    "transitions": ("room", "container", "viewer"),
+    "epistemics": ("room", "container", "item", "viewer", "subject"),
+    "transitions": ("room", "container", "item", "viewer"),
     "competence": ("agent", "capability"),
     "health": ("agent", "module"),
     "status": ("stream",),
 }
-"""The results that are compared, each with the columns that tell its rows apart."""
+"""The results that are compared, each with the columns that may tell its rows apart."""
 
 _ROUNDING = 1e-12
 _NOT_COMPARED = ("share_low", "share_high", "lag", "consensus", "polarisation")
@@ -30,14 +37,62 @@ _LISTED_LAST = ("episodes", "agents", "outcomes")
 
 
 def compare(before: Ledgers, after: Ledgers, results: Sequence[str]) -> pl.DataFrame:
+    if differences := list(_input_differences(before, after)):
+        log.warning(
+            "%s and %s read different input, so more than their rules may set them apart: %s.",
+            before.folder.path,
+            after.folder.path,
+            "; ".join(differences),
+        )
     parts = []
     for name in results or KEYS:
         if name not in KEYS:
             raise unknown("result that can be compared", name, KEYS)
-        old, new = (RESULTS[name].job(side, Query()).collect() for side in (before, after))
-        parts.append(_changes(old, new, KEYS[name]).with_columns(result=pl.lit(name)))
+        try:
+            old, new = (RESULTS[name].job(side, Query()).collect() for side in (before, after))
+        except BeliefwaxError as too_large:
+            if results:
+                raise
+            log.warning("Not compared: %s", too_large)
+            continue
+        keys = tuple(key for key in KEYS[name] if key in old and key in new)
+        parts.append(_changes(old, new, keys).with_columns(result=pl.lit(name)))
     ending = ("measure", "before", "after", "change")
     return pl.concat(parts, how="diagonal").select("result", pl.exclude("result", *ending), *ending)
+
+
+def _input_differences(before: Ledgers, after: Ledgers) -> Iterator[str]:
+    """By content where both stores have kept every event, and otherwise by position."""
+    have_events = all(
+        side.manifest.events_from_run == 1 and not side.manifest.events_left_out
+        for side in (before, after)
+    )
+    for stream in STREAMS:
+        old, new = _inputs(before, stream), _inputs(after, stream)
+        if (read := old["records"].sum()) != new["records"].sum():
+            yield f"{stream}: {read:,} records against {new['records'].sum():,}"
+        elif have_events and _digest(before, stream) != _digest(after, stream):
+            yield f"{stream}: as many records, but not the same events"
+        elif not have_events and not old.equals(new):
+            yield f"{stream}: as many records, but from other files, topics or offsets"
+
+
+def _inputs(ledgers: Ledgers, stream: str) -> pl.DataFrame:
+    return (
+        ledgers.present(PROGRESS)
+        .filter(pl.col("records") > 0, stream=stream, outcome="read")
+        .group_by("source", "partition")
+        .agg(pl.col("records").sum(), pl.col("offset").max())
+        .sort("source", "partition")
+        .collect()
+    )
+
+
+def _digest(ledgers: Ledgers, stream: str) -> int:
+    """Of the events, whatever their order and wherever they came from."""
+    event = pl.struct(pl.exclude([column.name for column in (*POSITION, SEQUENCE)]))
+    events = ledgers.scan(f"events_{stream}")
+    return int(events.select(event.hash().sum()).collect(engine="streaming").item())
 
 
 def _changes(before: pl.DataFrame, after: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:

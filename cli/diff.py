@@ -45,7 +45,8 @@ def diff(
         if rules := changed_rules(old.rules, new.rules):
             sections.append(("Rules", _rules_table(rules)))
     for (name,), rows in changes.partition_by("result", as_dict=True).items():
-        shown = rows.head(_ROWS_SHOWN).select(*KEYS[name], "measure", "before", "after", "change")
+        keys = (key for key in KEYS[name] if key in rows)
+        shown = rows.head(_ROWS_SHOWN).select(*keys, "measure", "before", "after", "change")
         title = f"{name}: {rows.height:,} changed"
         title += f", of which these {_ROWS_SHOWN} moved most" if rows.height > _ROWS_SHOWN else ""
         sections.append((title, shown))
