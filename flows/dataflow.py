@@ -53,8 +53,12 @@ class Worker:
     stopping: bool = False
     failure: BaseException | None = None
 
+    @property
+    def processes(self) -> int:
+        return max(1, len(self.plan.addresses))
+
     def owns(self, partition: int) -> bool:
-        return partition % max(1, len(self.plan.addresses)) == self.index
+        return partition % self.processes == self.index
 
     def reporting(self, function: Callable[..., T]) -> Callable[..., T]:
         """Keep the first error: in a cluster, Bytewax loses it behind a panic of its own."""
@@ -123,7 +127,9 @@ def _to_writers(worker: Worker, items: list[tuple[str, Any]]) -> list[tuple[str,
     worker.gauges.started = True
     if counters.counts or counters.readings:
         addressed.append((names.WRITER_NAMES[0], counters))
-    return [(writer, signal) for signal in signals for writer in names.WRITER_NAMES] + addressed
+    # Only as many writers as there are processes get rows, and so have anything to publish.
+    writers = names.WRITER_NAMES[: None if Signal.TOUCH in signals else worker.processes]
+    return [(writer, signal) for signal in signals for writer in writers] + addressed
 
 
 class _Source(FixedPartitionedSource[Item, Any]):
@@ -134,7 +140,7 @@ class _Source(FixedPartitionedSource[Item, Any]):
             lambda: worker.stopping,
             poll_interval=min(0.4, worker.settings.checkpoint_every / 4),
             # In a cluster a batch is held twice: as it was read, and packed for other processes.
-            largest=0.5 if len(worker.plan.addresses) > 1 else 1,
+            largest=0.5 if worker.processes > 1 else 1,
         )
         self._followed = FileWatch(worker.settings.inputs) if worker.settings.follow else None
 

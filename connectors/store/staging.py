@@ -1,7 +1,9 @@
 """Ledger files on their way from the staging folder into `tables/`."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,9 +18,11 @@ from beliefwax.schemas.tables import arrow_schema
 Staged = tuple[str, str, str]
 """A ledger, the file's name in staging, and the name that it is published under."""
 
-_GROUP_ROWS = 128 * 1024
-_GROW_TO_BYTES = 16 * 1024 * 1024  # in memory; about half of that on disk
+_GROUP_ROWS = 100_000
 _GROW_TO_GROUPS = 128
+_GROW_TO_BYTES = 1024 * 1024, 8 * 1024 * 1024
+"""The least and the most. In between it is eight checkpoints' worth, to spare a quiet disk."""
+_MAGIC = b"PAR1"
 _UNIQUE_TEXT = {"episode_id", "id"}
 
 
@@ -36,11 +40,11 @@ class GrowingFile:
         self._writer = writer
         self._number = 0
         self._version = 0
-        self._groups: list[pa.Table] | None = []  # None once the file is too large to grow
         self._buffer: list[pa.RecordBatch] = []
         self._buffered_rows = 0
-        self._open: pq.ParquetWriter | None = None
-        self._rows = 0
+        self._open: tuple[pa.NativeFile, pq.ParquetWriter] | None = None
+        self._earlier: tuple[bytes, pq.FileMetaData] | None = None
+        """The row groups of the file so far, and its footer, while it may grow."""
         self.end: tuple[str, int] | None = None
         """The file that was last staged, and its rows."""
 
@@ -55,37 +59,50 @@ class GrowingFile:
         self._flush()
         if self._open is None:
             return None
-        self._open.close()
-        self._open = None
-        sync(self._path())
+        (sink, writer), self._open = self._open, None
+        writer.close()
+        sink.close()
+        with self._path().open("r+b") as file:
+            rows = self._finish(file, writer.writer.metadata)
+            file.flush()
+            os.fsync(file.fileno())
         staged = (self._ledger.name, self._path().name, self._published_name())
-        self.end = self._published_name(), self._rows
+        self.end = self._published_name(), rows
         self._version += 1
-        if self._groups is None:
-            self._groups = []
-            self._number, self._rows = self._number + 1, 0
+        self._number += self._earlier is None
         return staged
 
     def _flush(self) -> None:
         if not self._buffer:
             return
         if self._open is None:
-            self._open = parquet_writer(self._path(), self._ledger)
-            for earlier in self._groups or []:
-                self._open.write_table(earlier)
-        # Small batches are joined, since a group may be kept and written many times.
-        is_small = self._buffered_rows < _GROUP_ROWS
-        group = pa.Table.from_batches(
-            [pa.concat_batches(self._buffer)] if is_small else self._buffer
-        )
+            sink = pa.OSFile(str(self._path()), "wb")
+            self._open = sink, parquet_writer(sink, self._ledger)
+            if self._earlier is not None:  # copied, since to encode them again is far slower
+                sink.write(self._earlier[0][len(_MAGIC) :])
+        group = pa.Table.from_batches(self._buffer)
         self._buffer, self._buffered_rows = [], 0
-        self._open.write_table(group)
-        self._rows += len(group)
-        if self._groups is not None:
-            self._groups.append(group)
-            size = sum(each.get_total_buffer_size() for each in self._groups)
-            if size > _GROW_TO_BYTES or len(self._groups) >= _GROW_TO_GROUPS:
-                self._groups = None
+        self._open[1].write_table(group)
+
+    def _finish(self, file: BinaryIO, footer: pq.FileMetaData) -> int:
+        """Make the footer list the earlier row groups too. Gives the file's rows."""
+        file.seek(-8, os.SEEK_END)  # the footer's length, and the magic
+        end = added = file.tell() - int.from_bytes(file.read(4), "little")
+        if self._earlier is not None:
+            added -= len(self._earlier[0])
+            self._earlier[1].append_row_groups(footer)
+            footer, alone = self._earlier[1], pa.BufferOutputStream()
+            footer.write_metadata_file(alone)
+            file.seek(end)
+            file.write(alone.getvalue()[len(_MAGIC) :])
+            file.truncate()
+        least, most = _GROW_TO_BYTES
+        may_grow = (
+            end < min(max(8 * added, least), most) and footer.num_row_groups < _GROW_TO_GROUPS
+        )
+        file.seek(0)
+        self._earlier = (file.read(end), footer) if may_grow else None
+        return int(footer.num_rows)
 
     def _published_name(self) -> str:
         return ledger_file_name(self._run, self._writer, self._number)
@@ -95,7 +112,7 @@ class GrowingFile:
         return self._folder.staging / name
 
 
-def parquet_writer(path: Path, ledger: Ledger) -> pq.ParquetWriter:
+def parquet_writer(path: Path | pa.NativeFile, ledger: Ledger) -> pq.ParquetWriter:
     """Each column gets the encoding that suits it; trying others on it would cost a third more."""
     whole_numbers = [column.name for column in ledger.columns if column.type in (int, Instant)]
     texts = [

@@ -1,0 +1,34 @@
+"""A ledger's small file grows by one row group at each checkpoint."""
+
+import duckdb
+import polars as pl
+import pyarrow.parquet as pq
+
+from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.staging import GrowingFile, declare, publish
+from beliefwax.schemas.ledgers import PROGRESS, ProgressRow
+from beliefwax.schemas.tables import arrow_rows
+
+
+def test_old_row_groups_keep_their_bytes_and_every_reader_sees_every_row(tmp_path):
+    folder = StoreFolder(tmp_path)
+    folder.staging.mkdir()
+    declare(folder, PROGRESS)
+    file, before = GrowingFile(folder, PROGRESS, run=1, writer=0), b""
+    for number in range(140):
+        file.write(
+            arrow_rows(PROGRESS, [ProgressRow(1, 0, f"stream {number}", "read", number)] * 2)
+        )
+        publish(folder, [file.stage()])
+        newest = folder.ledger_files(PROGRESS.name)[-1]
+        content = newest.read_bytes()
+        assert file.end == (newest.name, 2 * (number % 128 + 1))
+        assert content.startswith(before) == (number != 128)
+        before = content[: -8 - pq.read_metadata(newest).serialized_size]
+    assert file.stage() is None
+    expected, paths = sorted([*range(140)] * 2), folder.ledger_files(PROGRESS.name)
+    assert len(paths) == 3
+    assert pl.read_parquet(paths)["records"].to_list() == expected
+    assert pq.read_table(paths, page_checksum_verification=True)["records"].to_pylist() == expected
+    found = duckdb.execute("SELECT records FROM read_parquet(?)", [list(map(str, paths))])
+    assert [records for (records,) in found.fetchall()] == expected
