@@ -11,8 +11,9 @@ import numpy as np
 from beliefwax.connectors.files.inputs import FileInputs
 from beliefwax.connectors.files.once import read_once
 from beliefwax.connectors.files.survey import survey_files
-from beliefwax.connectors.kafka.positions import Positions, Subscription, survey
+from beliefwax.connectors.kafka.positions import Positions, Subscription
 from beliefwax.connectors.kafka.reader import READERS, KafkaReader
+from beliefwax.connectors.kafka.survey import survey
 from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.connectors.mapping.rows import Batch, InputRows, take
 from beliefwax.connectors.mapping.spec import Map

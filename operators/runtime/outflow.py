@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from beliefwax.operators.runtime.model import NewRows
 from beliefwax.schemas.arrays import stable_sort
+from beliefwax.schemas.ledgers import POSITION
 from beliefwax.schemas.messages import Rows
 from beliefwax.schemas.tables import arrow_schema, as_arrow
 
@@ -48,6 +49,8 @@ def _join(parts: list[ShardRows]) -> pa.RecordBatch:
     if first.made is not None:
         made = pa.concat_batches([part.rows.made for part in parts])
         columns = dict(zip(made.column_names, made.columns, strict=True))
+        # An event may be large and make many rows, so only its position is copied to each.
+        table = table.select([column.name for column in POSITION])
     else:
         # Most columns are the table's, then. Back in log order, those are often in place already.
         origins, order = stable_sort(origins)
