@@ -48,17 +48,24 @@ def exclusive(folder: StoreFolder) -> Iterator[None]:
     """Have the store to oneself, or say at once that it is in use."""
     with acquire(folder, "leader", _DYING):
         wait_for_workers(folder, _DYING)
-        with (folder.locks / _UPKEEP).open("ab") as file:
-            if not _try(file, fcntl.LOCK_EX):
-                raise BeliefwaxError(
-                    f"{folder.path}: a backup, replay or check is reading this store; wait for it"
-                )
+        with rewriting(folder):
             yield
 
 
 @contextmanager
+def rewriting(folder: StoreFolder) -> Iterator[None]:
+    """For the leader, while it deletes or changes what a checkpoint has."""
+    with (folder.locks / _UPKEEP).open("ab") as file:
+        if not _try(file, fcntl.LOCK_EX):
+            raise BeliefwaxError(
+                f"{folder.path}: a backup, replay or check is reading this store; wait for it"
+            )
+        yield
+
+
+@contextmanager
 def reading(folder: StoreFolder) -> Iterator[None]:
-    """Keep `exclusive` out, but not a run."""
+    """Keep `rewriting` out, but not a run."""
     with ExitStack() as held:
         with suppress(OSError):  # nor can anyone else change a store on a read-only disk
             folder.locks.mkdir(exist_ok=True)
