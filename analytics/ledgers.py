@@ -33,6 +33,7 @@ _POLARS_TYPES: dict[Any, pl.DataType] = {
     tuple[str, ...]: pl.List(pl.String),
 }
 _WORTH_SAVING = 100_000  # new rows
+_GROUP_BYTES = 16 * 1024 * 1024  # the writer holds several copies of a group
 _MARK = "beliefwax.read"
 _UNREADABLE = (OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError)
 
@@ -132,9 +133,12 @@ class Ledgers:
         if _count(rows) >= _WORTH_SAVING:
             metadata = {_MARK: msgspec.json.encode((self.manifest.id, now)).decode()}
             path = self._path(aggregate)
+            group_rows = int(_GROUP_BYTES * frame.height // (frame.estimated_size() + 1)) + 1
             # A reader may have no right to write here; it only loses speed.
             with suppress(OSError, pl.exceptions.ComputeError), replacing(path) as scratch:
-                frame.write_parquet(scratch, compression="lz4", metadata=metadata)
+                frame.write_parquet(
+                    scratch, compression="lz4", row_group_size=group_rows, metadata=metadata
+                )
         return frame
 
     def _load(self, aggregate: Aggregate) -> tuple[pl.DataFrame | None, Mark]:

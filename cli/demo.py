@@ -54,7 +54,11 @@ def demo(
     depots = sorted((story.fair_depot, story.unfair_depot))
     groups = "".join(f"{depot} = {json.dumps([depot, queue_front(depot)])}\n" for depot in depots)
     rules.write_text(f"# A depot and its queue are ranked as one place.\n[query.groups]\n{groups}")
-    run_and_summarise(RunSettings(StoreFolder(store), (str(events),), rules_file=rules, fresh=True))
+    run_and_summarise(
+        RunSettings(
+            StoreFolder(store), (str(events),), rules_file=rules, fresh=True, is_disposable=True
+        )
+    )
 
     with open_ledgers(Store(store)) as ledgers:
         survey = Survey(ledgers)

@@ -47,7 +47,12 @@ def run(
     map_file: MapOption = None,
     dry_run: DryRunOption = False,
     backslash_quotes: BackslashQuotesOption = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Empty the store first.")] = False,
+    fresh: Annotated[
+        bool,
+        typer.Option(
+            "--fresh", help="Start over. A store that cannot be made again is moved aside."
+        ),
+    ] = False,
     follow: Annotated[bool, setting("--follow", "Keep reading files as they grow.")] = False,
     checkpoint_every: Annotated[
         float,
@@ -115,8 +120,8 @@ def run(
     metrics = _host_and_port(metrics_address, "--metrics-address") if metrics_address else None
 
     from beliefwax.cli.running import run_and_summarise
-    from beliefwax.connectors.kafka.framing import registry_settings
     from beliefwax.connectors.kafka.positions import Subscription
+    from beliefwax.connectors.kafka.registry_client import registry_settings
     from beliefwax.connectors.mapping.spec import load_map
     from beliefwax.connectors.store.folder import StoreFolder
     from beliefwax.flows.settings import RunSettings

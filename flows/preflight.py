@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from beliefwax.connectors.files.survey import survey_files
-from beliefwax.connectors.kafka.positions import survey
+from beliefwax.connectors.kafka.survey import survey
 from beliefwax.connectors.mapping.topics import check_topic_maps
 from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.durable import sync
@@ -24,6 +24,7 @@ from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.pinning import for_store, forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
+from beliefwax.flows.upkeep.fresh import start_over
 from beliefwax.operators.runtime.shard import SHARDS
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
@@ -77,6 +78,8 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         plan = _plan(settings, committed, run=manifest.runs + 1)
 
     if manifest is None:
+        if found is not None:
+            start_over(settings, found)
         recovery.delete_state(settings.state)
         shutil.rmtree(settings.inbox, ignore_errors=True)
         folder.clear()
@@ -154,10 +157,11 @@ def _models_in_use(folder: StoreFolder, committed: Committed) -> list[str]:
 
 def _plan(settings: RunSettings, committed: Committed, run: int) -> Plan:
     unread = survey_files(settings.inputs, committed.files)
+    ends = {}
     if settings.subscription:
         readers = map(committed.sources.get, names.KAFKA_PARTITIONS)
         check_topic_maps(settings.subscription.topics(), settings.map, readers)
-    ends = survey(settings.subscription, committed.kafka()) if settings.subscription else {}
+        ends = survey(settings.subscription, committed.kafka(), create=settings.create_topics)
     return Plan(
         run,
         settings.addresses,

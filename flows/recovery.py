@@ -5,6 +5,7 @@ has changed, and publish exactly what is durable. There is one recovery partitio
 disk, so that other processes and hosts come and go with nothing to move.
 """
 
+import os
 import pickle
 import shutil
 import sqlite3
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 from bytewax.recovery import init_db_dir
@@ -30,6 +31,7 @@ from beliefwax.schemas.errors import BeliefwaxError
 
 _DATABASE = "part-0.sqlite3"
 _OWNER = "store-id"
+_ROOM_FOR_A_DATABASE = 256 * 1024
 
 # The latest execution resumes from its slowest worker, or from its own start if one never wrote.
 _RESUME_EPOCH = """
@@ -162,7 +164,7 @@ def replace_state(
         *((model, str(shard), saved) for (model, shard), saved in committed.shards.items()),
     ]
     with TemporaryDirectory() as workshop:
-        init_db_dir(Path(workshop), 1)
+        _new_database(Path(workshop))
         with closing(sqlite3.connect(Path(workshop, _DATABASE))) as database, database:
             database.executescript(_FIRST_EPOCH_COMMITTED)
             rows = ((_step_id(step), key, pickle.dumps(saved)) for step, key, saved in snapshots)
@@ -194,10 +196,19 @@ def create_state(state: Path, store_id: str) -> None:
     workshop = state / "new"
     shutil.rmtree(workshop, ignore_errors=True)
     workshop.mkdir()
-    init_db_dir(workshop, 1)
+    _new_database(workshop)
     (workshop / _DATABASE).replace(state / _DATABASE)
     workshop.rmdir()
     sync(state)
+
+
+def _new_database(folder: Path) -> None:
+    """Bytewax panics on a full disk, so meet that first, as an `OSError`."""
+    with TemporaryFile(dir=folder) as trial:
+        trial.write(os.urandom(_ROOM_FOR_A_DATABASE))  # which no file system can compress
+        trial.flush()
+        os.fsync(trial.fileno())
+    init_db_dir(folder, 1)
 
 
 def delete_state(state: Path) -> None:

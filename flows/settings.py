@@ -31,6 +31,8 @@ class RunSettings:
     replayed: Reader | None = None
     """Another store's events, for a run of one process."""
     fresh: bool = False
+    is_disposable: bool = False
+    """`fresh` may erase the store even if its input cannot be read again."""
     checkpoint_every: float = 5.0
     state_dir: Path | None = None
     processes: int = 1

@@ -97,6 +97,16 @@ def test_a_mistyped_call_leaves_no_store(tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.parametrize("free_kib", [0, 32, 300])
+def test_a_disk_that_is_full_on_the_first_run(small_disk, log, free_kib):
+    (small_disk / "filler").write_bytes(bytes((16 << 20) - (free_kib << 10)))
+    (said,) = beliefwax("run", log, "--store", small_disk / "store", status=1).stderr.splitlines()
+    assert "the disk is full" in said
+    (small_disk / "filler").unlink()
+    beliefwax("run", log, "--store", small_disk / "store")
+    assert read_count(small_disk / "store") == 200
+
+
 @pytest.mark.parametrize("processes", [1, 2])
 @pytest.mark.parametrize("full", ["ledgers", "state"])
 def test_a_full_disk(small_disk, tmp_path, full, processes):
