@@ -122,7 +122,7 @@ def _summarise(totals: Totals) -> None:
     if skipped := totals.skipped_lines:
         kinds = [f"{scrub(kind)[:40]} ({n:,})" for kind, n in skipped.most_common()]
         log.warning(
-            "Skipped %s of unknown types: %s", counted(skipped.total(), "line"), _some(kinds)
+            "Skipped %s that could not be used: %s", counted(skipped.total(), "line"), _some(kinds)
         )
     by_reason = defaultdict(list)
     for path, reason in totals.passed_over.items():

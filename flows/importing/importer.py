@@ -163,10 +163,11 @@ class Importer:
         try:
             return list(reader.read(line))
         except (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError):
-            objects = [] if is_repaired else repair(line)
-        if not objects:
-            self.totals.skipped_lines[_DAMAGED] += 1
-        return [event for text in objects for event in self._events(reader, text, is_repaired=True)]
+            if is_repaired:
+                self.totals.skipped_lines[_DAMAGED] += 1
+                return []
+        pieces = repair(line)
+        return [event for text in pieces for event in self._events(reader, text, is_repaired=True)]
 
     def _read_clones(self) -> None:
         given = self._selection.clones

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from beliefwax.producer.importers.secrets import scrub
 from beliefwax.producer.importers.shell import short_name
 from beliefwax.schemas.places import Episode
 from beliefwax.schemas.queen import Answer, Veto
@@ -14,6 +15,7 @@ Outcome = Literal["ok", "failed", "rejected", "interrupted", "denied", "cancelle
 
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{0,200}\.[A-Za-z]\w*")
 _MAX_FILES = 50
+_SEARCHED = 20_000
 
 
 @dataclass
@@ -53,7 +55,7 @@ class Session:
 
     def _files_in(self, text: str) -> tuple[str, ...]:
         named = []
-        for path in _FILE_NAME.findall(text):
+        for path in _FILE_NAME.findall(scrub(text[-_SEARCHED:])):  # a password may look like a path
             known = self.touched.get(path.rpartition("/")[2])
             if known and (known.endswith(path) or path.endswith(known)):
                 named.append(known)

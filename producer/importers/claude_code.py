@@ -12,7 +12,7 @@ from beliefwax.producer.importers.calls import Call, Outcome, Session
 from beliefwax.producer.importers.claude_lines import Block, Input, Line, text_of
 from beliefwax.producer.importers.claude_questions import ASKING_TOOLS, Dialogue
 from beliefwax.producer.importers.halves import Ending, lone_call, lone_result
-from beliefwax.producer.importers.reader import Context, LogReader, aware, type_of
+from beliefwax.producer.importers.reader import Context, LogReader, type_of, utc
 from beliefwax.producer.importers.workspace import NOWHERE, workspace_at
 from beliefwax.schemas.events import Event
 
@@ -66,7 +66,7 @@ class ClaudeCode(LogReader):
             if not _PASSED_OVER.fullmatch(kind):
                 self.context.unknown_lines[kind] += 1
             return
-        dialogue, time = self._dialogue(entry), aware(entry.timestamp)
+        dialogue, time = self._dialogue(entry), utc(entry.timestamp)
         content = entry.message.content
         blocks = [] if isinstance(content, str) else content
         if entry.attachment is not None:
@@ -161,7 +161,7 @@ def _path(tool: str, given: Input) -> str | None:
 
 
 def _ending(block: Block, entry: Line, *, with_output: bool) -> Ending:
-    time = aware(entry.timestamp)
+    time = utc(entry.timestamp)
     if not block.is_error:
         return Ending(time, "ok", None, block.output() if with_output else "")
     output = _WRAPPER.sub("", block.output())

@@ -24,7 +24,7 @@ from beliefwax.producer.importers.codex_lines import (
 )
 from beliefwax.producer.importers.lines import lenient
 from beliefwax.producer.importers.notes import digest
-from beliefwax.producer.importers.reader import Context, LogReader, aware, type_of
+from beliefwax.producer.importers.reader import Context, LogReader, type_of, utc
 from beliefwax.producer.importers.workspace import NOWHERE, workspace_at
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.queen import Answer
@@ -92,7 +92,7 @@ class Codex(LogReader):
         payload = _decode_payload(entry.payload)
         if entry.timestamp is None:
             raise msgspec.ValidationError("no timestamp")
-        time = aware(entry.timestamp)
+        time = utc(entry.timestamp)
         if self._session is None:  # a fork repeats its parent's session_meta after its own
             self._session = self._open(payload) if kind == "session_meta" else None
         elif kind in _CALLS and payload.call_id:

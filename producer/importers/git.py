@@ -19,7 +19,7 @@ from beliefwax.producer.importers.workspace import workspace_at
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.queen import Merge, Veto
 
-QUICK_FIX_WITHIN = 7 * DAY
+_QUICK_FIX_WITHIN = 7 * DAY
 _COMMITTED_WITHIN = 14 * DAY
 _CLOCK_SKEW = 60
 _ENOUGH_LINES = 3
@@ -123,7 +123,7 @@ class Git:
 
     def _fixed(self, commit: Commit) -> Iterator[tuple[Author, str]]:
         moved = {line for change in commit.changes.values() for line in change.added}
-        earliest = commit.authored - QUICK_FIX_WITHIN
+        earliest = commit.authored - _QUICK_FIX_WITHIN
         for change in commit.changes.values():
             suspects = {
                 number: line

@@ -15,6 +15,7 @@ MAX_LINE_BYTES = 64 * 1024 * 1024
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _BETWEEN_OBJECTS = re.compile(r"[\s\0\ufeff]*")
 _LANDMARK_BYTES = 256
+_NOT_JSON = b"?"
 
 
 class LogFile:
@@ -42,11 +43,11 @@ class LogFile:
                     while (rest := file.readline(MAX_LINE_BYTES)) and not rest.endswith(b"\n"):
                         size += len(rest)
                     size += len(rest)
-                elif size < 8 and line.strip() == b"{":  # the file is one indented object
+                elif not self._offset and line.strip() in (b"{", b"["):  # indented, as by jq
                     line += file.read(MAX_LINE_BYTES)
                     size = len(line)
                 elif not line.endswith(b"\n") and not _is_whole(line):
-                    self.holds_back = not line.isspace()
+                    self.holds_back = True
                     return
                 self._offset += size
                 self._landmark = line[-_LANDMARK_BYTES:]
@@ -70,21 +71,22 @@ def repair(line: bytes) -> list[bytes]:
     """The objects of a line that a strict decoder refuses.
 
     Logs hold two objects on one line, bytes that are not UTF-8, and halves of surrogate pairs
-    where a text was cut.
+    where a text was cut. What is beyond repair becomes one last piece that is still no JSON.
     """
     text, end, objects = line.decode(errors="replace"), 0, []
     decoder = json.JSONDecoder()
     try:
         while (gap := _BETWEEN_OBJECTS.match(text, end)) and gap.end() < len(text):
             value, end = decoder.raw_decode(text, gap.end())
-            objects.append(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+            for each in value if isinstance(value, list) and value else [value]:
+                objects.append(json.dumps(each, ensure_ascii=False).encode(errors="replace"))
     except (ValueError, RecursionError):
-        pass
+        objects.append(_NOT_JSON)
     return objects
 
 
 def _is_whole(line: bytes) -> bool:
-    return line.rstrip().endswith(b"}") and bool(repair(line))
+    return _NOT_JSON not in repair(line)
 
 
 def lenient(text: str | msgspec.Raw, kind: Any) -> Any:

@@ -15,7 +15,7 @@ from beliefwax.producer.importers.calls import Call, Session
 from beliefwax.producer.importers.claude_lines import Input
 from beliefwax.producer.importers.claude_questions import ASKING_TOOLS
 from beliefwax.producer.importers.lines import lenient
-from beliefwax.producer.importers.reader import Context, LogReader, aware
+from beliefwax.producer.importers.reader import Context, LogReader, utc
 from beliefwax.producer.importers.workspace import workspace_at
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.queen import Answer
@@ -127,7 +127,7 @@ class OpenTelemetry(LogReader):
         repo = next(filter(None, map(attributes.get, _PROJECT_ATTRIBUTES)), None)
         engineer = self.context.engineer or fields.email or fields.user
         session = Session(self.source, fields.session, engineer, repo)
-        time = aware(fields.time)
+        time = utc(fields.time)
         id = fields.tool_use_id or f"{session.id}:{time.isoformat()}:{fields.sequence}"
         call = Call(session, id, fields.tool_name, time)
         for text in (fields.tool_parameters, fields.tool_input):

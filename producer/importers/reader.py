@@ -51,8 +51,8 @@ class LogReader(ABC):
         """Events that later lines may yet complete, as they stand. Reading may go on."""
 
 
-def aware(time: datetime) -> datetime:
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+def utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 class _Typed(msgspec.Struct):

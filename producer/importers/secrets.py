@@ -11,37 +11,37 @@ from functools import cache, lru_cache
 REDACTED = "[REDACTED]"
 
 _NOT_SECRETS = {"Public IP (ipv4)"}
-_VALUE = r"""(?:\\?["'`][^"'`\n]+|[^\s"'`&;,)}]+)"""
-_SECRET_NAME = (
-    r"(?:passw(?:or)?d|passphrase|[_-]pass|[_-]pwd|secret|token|credentials?|_auth"
-    r"|(?:api|access|secret|private|account|signing|encryption|master|license)[_-]?key)"
-)
-# In each, the first group stays and the rest goes.
+_QUOTE = r"""(?:\\?["'`])"""
+_NAME = r"""(?: passw(?:or)?d | passphrase | [_-]pass | [_-]pwd | secret | token | credentials?
+    | _auth | (?:api|access|secret|private|account|signing|encryption|master|license) [_-]? key )"""
+_NAMED_SECRET = rf"""(?ix)
+    (   {_NAME} {_QUOTE}? \]? \ * (?: := | => | =(?!=) ) \ *           # API_TOKEN=x
+      | {_NAME} {_QUOTE}? : \ * (?= {_QUOTE} | \S*\d )                 # "token": "x"
+      | (?: passw(?:or)?d | secret | api[_-]?key ) : \ + (?= \S+ (?:\n|$) )  # YAML
+      | [_-]key {_QUOTE}? \ * [=:] \ * (?= {_QUOTE}? [\w+/-]{{16}} ) (?= \S*\d )
+      | -- [\w-]{{0,30}} {_NAME} \ + (?!-)                             # --token x
+      | aws_secret_access_key \ +
+      | password\ is \ + (?= \S*\d )
+    )
+    (?! {_QUOTE}? (?: [<\[] | \$ (?-i:[A-Z_{{(]) ) )                   # not a placeholder
+    (?: {_QUOTE} [^"'`\n]+ | [^\s"'`&;,)}}]+ )
+"""
+# A pattern is tried where the text holds its clue. Its first group stays, and the rest goes.
 _BY_CONTEXT = [
     (re.compile(clue), re.compile(pattern))
-    for clue, pattern in [
-        (
-            "private key",
-            r"(?s)()(?:-----)?BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:END [A-Z0-9 ]*KEY\S*|$)",
-        ),
-        ("://", r"(://[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)"),
-        ("authorization|cookie", r"""(?i)((?:authorization|cookie)\\?["']?: *\\?["']?)[^"'\n]+"""),
-        ("bearer ", r"(?i)(bearer )(?=[\w.~+/-]*\d)[\w.~+/=-]{8,}"),
-        ("curl ", r"""( (?:-u|--user)[ =]?["']?[^\s:]{1,200}:)[^\s"']+"""),
-        ("mysql|sshpass|login", r"((?:mysql\w*|sshpass|docker login)\b.{0,200}? -p ?)[^\s]+"),
-        (
-            "pass|pwd|secret|token|credential|auth|key",
-            rf"""(?i)((?:{_SECRET_NAME}\\?["']?\]?(?: *(?::=|=>|=(?!=)) *|: *(?=\\?["']|\S*\d))"""
-            rf"|(?:passw(?:or)?d|secret|api[_-]?key): +(?=\S+$|\S+\n)"
-            rf"|--[\w-]{{0,30}}{_SECRET_NAME} +(?!-)"
-            r"""|[_-]key\\?["']? *[=:] *(?=\\?["']?[\w+/-]{16})(?=\S*\d)"""
-            r"|aws_secret_access_key +|password is +(?=\S*\d))"
-            rf"""(?!\\?["'`]?[$<\[]))""" + _VALUE,
-        ),
-    ]
+    for clue, pattern in {
+        "private key": r"(?s)()(?:-----)?BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:END [A-Z0-9 ]*KEY\S*|$)",
+        "://": r"(://[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)",
+        "authorization|cookie": rf"""(?i)((?:authorization|cookie){_QUOTE}?: *{_QUOTE}?)[^"'\n]+""",
+        "bearer ": r"(?i)(bearer )(?=[\w.~+/-]*\d)[\w.~+/=-]{8,}",
+        "curl ": r"""( (?:-u|--user)[ =]?["']?[^\s:]{1,200}:)[^\s"']+""",
+        "mysql|sshpass|login": r"((?:mysql\w*|sshpass|docker login)\b.{0,200}? -p ?)\S+",
+        "pass|pwd|secret|token|credential|auth|key": _NAMED_SECRET,
+    }.items()
 ]
 _ANY_CLUE = re.compile("|".join(clue.pattern for clue, _ in _BY_CONTEXT))
 _NAMED_VALUE = re.compile(r"""(?:key|pass|password|pwd?|token)[\]"' :=>]{1,9}[\w/+=-]{24}""")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _WORD = re.compile(r"[^\s\"'`,;()<>]{16,}")
 _PREFIXED = re.compile(
     r"(?<![a-zA-Z0-9])(?:sk-(?:ant|proj|svcacct|or)-|[sr]k_(?:live|test)_|github_pat_|gh[pousr]_|AIza"
@@ -52,15 +52,19 @@ _RUN = re.compile(r"[\w+/=-]{20,}", re.ASCII)
 _HEX_PART = re.compile(r"(?<![a-zA-Z0-9])[0-9a-f]{4,}(?![a-zA-Z0-9])")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _HOME = re.compile(
-    r"""(?:(?<![\w.~-])(?:/mnt/[a-z]|/[a-z]|/var|/usr|/export)?|(?<=\\n)|(?<=-[A-Za-z]))"""
-    r"""(?:/(?:Users|home)/[\w.@-]*\w|/root(?![\w.-]))"""
-    r"""|\b[A-Za-z]:[\\/]+Users[\\/]+(?:[\w.@ -]{1,40}(?=[\\/])|[\w.@-]+)"""
-    r"""|(?<![\w-])(?:[A-Z]-)?-(?:Users|home)-\w+"""  # as Claude Code names a project's folder
+    r"""(?x)
+    (?: (?<![\w.~-]) (?: /mnt/[a-z] | /[a-z] | /var | /usr | /export )?  # where a path begins,
+      | (?<=\\[nt]) | (?<=-[A-Za-z])                                     # also after \n or -I
+    ) (?: /(?:Users|home)/[\w.@-]*\w | /root(?![\w.-]) )
+    | \b[A-Za-z]:[\\/]+Users[\\/]+ (?: [\w.@ -]{1,40}(?=[\\/]) | [\w.@-]+ )
+    | (?<![\w-]) (?:[A-Z]-)? -(?:Users|home)-\w+  # as Claude Code names a project's folder
+    """
 )
 
 
 def scrub(text: str) -> str:
     """The text with `[REDACTED]` for each secret, and `~` for each home folder."""
+    text = _COLOUR.sub("", text)  # it would hide where a word begins
     lower = text.lower()
     if _ANY_CLUE.search(lower):
         for clue, pattern in _BY_CONTEXT:
@@ -84,7 +88,7 @@ def without_homes(text: str) -> str:
 
 def _keep_first_group(found: re.Match[str]) -> str:
     kept = found[1]
-    quote = re.match(r"""\\?["'`]""", found[0][len(kept) :])
+    quote = re.match(_QUOTE, found[0][len(kept) :])
     return kept + (quote[0] if quote else "") + REDACTED
 
 

@@ -62,6 +62,7 @@ def test_ordinary_text_stays(text):
     [
         ("cd /Users/dev.one/shop; ls /home/dev", "cd ~/shop; ls ~"),
         ("file:///root/a and -I/home/dev/include", "file://~/a and -I~/include"),
+        ("\x1b[1m/home/dev/a.rs\x1b[0m", "~/a.rs"),
         (r"C:\Users\Dev One\shop", r"~\shop"),
         (".claude/projects/-Users-dev-shop", ".claude/projects/~-shop"),
         ("/srv/people/dev/shop /srv/people/developer", "~/shop /srv/people/developer"),
@@ -89,7 +90,7 @@ def revealing(words):
 
 
 def test_no_secret_reaches_the_events_or_the_index(log, out):
-    transcript = revealing(f"{KEY} /home/dev/x")
+    transcript = revealing(f"{KEY} /home/dev/x password=let/me.in")
     transcript.session = KEY
     transcript.runs(KEY, f"{KEY} go", f"{KEY} in /home/dev/x", error=True)
     transcript.calls("w", "Write", file_path=f"/home/dev/{KEY}", content=KEY).gets("w")
@@ -99,7 +100,9 @@ def test_no_secret_reaches_the_events_or_the_index(log, out):
     import_into(out, transcript.save(log))
     held = everything_in(out)
     assert len(calls_in(out)) == 8
-    assert not [part for part in (KEY[:12], KEY[-8:], "/home/dev") if part.encode() in held]
+    assert not [
+        part for part in (KEY[:12], KEY[-8:], "/home/dev", "me.in") if part.encode() in held
+    ]
 
 
 @pytest.mark.parametrize("keep_text", [True, False])
