@@ -19,7 +19,7 @@ from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
 from beliefwax.schemas.wording import counted
 
 if TYPE_CHECKING:
-    from beliefwax.connectors.kafka.framing import Registry
+    from beliefwax.connectors.kafka.registry import Registry
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +35,13 @@ def export_dead_letters(
     ] = None,
     kafka_config: KafkaConfigOption = None,
 ) -> None:
-    """Write the refused records to files, one per line, to be mended and run again.
+    """Write the refused records to files, one per line, to be fixed and run again.
 
-    Example: beliefwax export-dead-letters mend && $EDITOR mend/* && beliefwax run mend
+    Example: beliefwax export-dead-letters fix && $EDITOR fix/* && beliefwax run fix
     """
     from beliefwax.analytics import Store
-    from beliefwax.connectors.kafka.framing import Registry, registry_settings
+    from beliefwax.connectors.kafka.registry import Registry
+    from beliefwax.connectors.kafka.registry_client import registry_settings
     from beliefwax.connectors.store.durable import replacing
     from beliefwax.schemas.decoding.records import OVERSIZED
 
@@ -57,7 +58,7 @@ def export_dead_letters(
         for (name,), own in letters.group_by("stream", maintain_order=True)
     }
     if taken := next(filter(Path.exists, by_file), None):
-        raise BeliefwaxError(f"{taken} exists, and may hold your mending; give another folder")
+        raise BeliefwaxError(f"{taken} exists, and may hold your fixes; give another folder")
     lines = {path: _lines(records, registry) for path, records in by_file.items()}
     for path, own_lines in lines.items():
         if left_out := len(by_file[path]) - len(own_lines):
@@ -71,7 +72,7 @@ def export_dead_letters(
             scratch.write_bytes(b"".join(own_lines))
         log.info("Wrote %s to %s", counted(len(own_lines), "record"), path)
     again = shlex.join(("beliefwax", "run", str(folder), "--store", str(store)))
-    log.info("After mending: %s", again)
+    log.info("After fixing them: %s", again)
 
 
 def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:
