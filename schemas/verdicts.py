@@ -73,10 +73,10 @@ class AnswerReader:
         return "redirected" if has_sign else "unclear"
 
     def _is_stamp(self, answer: str, proceeds: str, options: Words) -> bool:
-        ahead, chosen = _option_for(proceeds, options), _option_in(answer, options)
-        if ahead is not None and chosen not in (None, ahead):
+        if not (_begins(answer, proceeds) or self._yes_words.issuperset(_words(answer))):
             return False
-        return _begins(answer, proceeds) or self._yes_words.issuperset(_words(answer))
+        chosen = _option_in(answer, options)
+        return chosen is None or _option_for(proceeds, options) in (None, chosen)
 
 
 @lru_cache(maxsize=256)  # options and short answers come again and again
@@ -84,6 +84,7 @@ def _words(text: str) -> Words:
     return tuple(_WORD.findall(text.lower()))
 
 
+@lru_cache(maxsize=256)
 def _spelt_out(answer: str, options: Words) -> str:
     """The option that `1`, `2`, ... or `a`, `b`, ... stands for; else the answer."""
     said = _words(answer)
@@ -100,14 +101,17 @@ def _begins(text: str, start: str) -> bool:
 
 def _option_for(proceeds: str, options: Words) -> str | None:
     """The option that goes ahead: the shortest that begins with `proceeds`."""
-    fitting = (option for option in options if _begins(option, proceeds))
-    return proceeds if proceeds in options else min(fitting, key=len, default=None)
+    if proceeds in options:
+        return proceeds
+    return min((each for each in options if _begins(each, proceeds)), key=len, default=None)
 
 
+@lru_cache(maxsize=256)
 def _option_in(answer: str, options: Words) -> str | None:
     """The option that was chosen: the longest that the answer begins with."""
-    fitting = (option for option in options if _begins(answer, option))
-    return answer if answer in options else max(fitting, key=len, default=None)
+    if answer in options:
+        return answer
+    return max((each for each in options if _begins(answer, each)), key=len, default=None)
 
 
 def _label(option: str) -> str:

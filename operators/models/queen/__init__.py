@@ -61,12 +61,14 @@ class Queen(EventModel[SessionEvent, Session]):
             rows += corrections(event, event.id, None, after.closing())
         else:
             after = before.joined(after)
-            if after == before and not session.earlier_files(event.files, time):
+            if after == before and all(session.has_asked([file], time) for file in event.files):
                 return Duplicate()
             rows = corrections(event, event.id, before.raised, after.raised)
             rows += corrections(event, event.id, before.closing(), after.closing())
         session.questions[event.id] = after
-        return rows + judge(session, event, session.escalate(time, event.files))
+        if excused := session.escalate(time, event.files):
+            rows += judge(session, event, excused)
+        return rows
 
     def _question(self, event: Answer, kind: str, time: Instant) -> Question:
         """What this one record says of its question."""

@@ -31,7 +31,9 @@ class Fact(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
 
 
 def short(text: str | None, *, keep_end: bool = False) -> str | None:
-    return text and (text[-_MAX_TEXT:] if keep_end else text[:_MAX_TEXT])
+    if keep_end and text and len(text) > _MAX_TEXT:
+        return "…" + text[1 - _MAX_TEXT :]
+    return text and text[:_MAX_TEXT]
 
 
 @overload
@@ -64,8 +66,10 @@ def corrections(
     """The lines that turn the ledger's sum from `before` into `after`."""
     if before == after:
         return []
-    changes = ((before, -1), (after, 1))
-    return [_row(event, about, fact, sign) for fact, sign in changes if fact is not None]
+    rows = [] if before is None else [_row(event, about, before, -1)]
+    if after is not None:
+        rows.append(_row(event, about, after, 1))
+    return rows
 
 
 def _row(event: SessionEvent, about: str, fact: Fact, sign: int) -> Row:

@@ -37,7 +37,7 @@ def _weigh(session: Session, objection: Objection, fact: Fact, says_merged: bool
     """Let one version take the place of those that stand, where it outranks them."""
     merged = session.has_merged(fact.time) if says_merged is None else says_merged
     if merged and fact.files and _outranks(fact, objection.rework):
-        was_asked = session.has_asked_about(fact.files, fact.time)
+        was_asked = session.has_asked(fact.files, fact.time)
         objection.rework = replace(fact, line="rework_asked" if was_asked else "rework")
     if merged is False or session.has_escalated(fact.time):
         return

@@ -90,17 +90,13 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
     def has_escalated(self, time: Instant) -> bool:
         return (self.first_escalation or NEVER) <= time
 
-    def has_asked_about(self, files: Iterable[str], time: Instant) -> bool:
+    def has_asked(self, files: Iterable[str], time: Instant) -> bool:
         return any(self.first_asked.get(file, NEVER) <= time for file in files)
 
     def has_merged(self, time: Instant) -> bool | None:
         """None when no merge record is that old."""
         landings = self._index.landings
         return landings.landed_until(time) > time if landings.first_record <= time else None
-
-    def earlier_files(self, files: Iterable[str], time: Instant) -> list[str]:
-        """Those that a question at this time would be the first to ask about."""
-        return [file for file in files if time < self.first_asked.get(file, NEVER)]
 
     def escalate(self, time: Instant, files: Iterable[str]) -> list[Entry]:
         """Note a question, and give the vetoes that it may excuse."""
@@ -109,10 +105,11 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
             self.first_escalation = time
             if self.objections:
                 affected += self._index.vetoes.between(time, first)
-        for file in self.earlier_files(files, time):
-            if self.objections and (vetoes := self._index.by_file.get(file)):
-                affected += vetoes.between(time, self.first_asked.get(file, NEVER))
-            self.first_asked[file] = time
+        for file in files:
+            if time < (first := self.first_asked.get(file, NEVER)):
+                self.first_asked[file] = time
+                if self.objections and (vetoes := self._index.by_file.get(file)):
+                    affected += vetoes.between(time, first)
         return affected
 
     def add_veto(self, veto_id: str, fact: Fact, merged: bool | None) -> Entry | None:
