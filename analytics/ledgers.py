@@ -34,6 +34,7 @@ _POLARS_TYPES: dict[Any, pl.DataType] = {
 }
 _WORTH_SAVING = 100_000  # new rows
 _GROUP_BYTES = 16 * 1024 * 1024  # the writer holds several copies of a group
+_FILES_AT_ONCE = 32
 _MARK = "beliefwax.read"
 _UNREADABLE = (OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError)
 
@@ -91,6 +92,17 @@ class Ledgers:
 
     def empty(self, ledger: str) -> pl.LazyFrame:
         return self._scan(ledger, [])
+
+    def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        """The rows that `pick` takes from a ledger, read a few files at a time.
+
+        One scan would hold every file's footer, which is megabytes where row groups are small.
+        """
+        files = self._files(ledger)
+        parts = (
+            files[at : at + _FILES_AT_ONCE] for at in range(0, len(files) or 1, _FILES_AT_ONCE)
+        )
+        return pl.concat(pick(self._scan(ledger, part)).collect().rechunk() for part in parts)
 
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:
         """The aggregate of the whole ledger: what was saved, with the rows published since."""

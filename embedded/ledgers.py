@@ -1,6 +1,7 @@
 """Ledgers that live in memory, for the results to read as they read a store's."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +44,9 @@ class MemoryLedgers(Ledgers):
     def scan(self, ledger: str) -> pl.LazyFrame:
         frame = self._held.frame(ledger)
         return self.empty(ledger) if frame is None else frame.lazy()
+
+    def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        return pick(self.scan(ledger)).collect()
 
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:
         rows = self.scan(aggregate.ledger).collect()

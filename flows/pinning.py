@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from beliefwax.connectors.store.folder import Manifest
+from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules, detail_impacts, load_rules, rules_from, rules_table
 
 _FORMAT_1_YES_WORDS = "yes y ok okay fine sure go ahead proceed approved lgtm"
@@ -32,6 +33,16 @@ def _merged(given: Any, now: Any, pinned: Any, then: Any) -> Any:
             for key, value in given.items()
         }
     return pinned if given == now and pinned == then else given
+
+
+def check_weights(given: Rules, pinned: Rules | None) -> None:
+    """A negative one would reward stamps or misses. A store that has pinned one keeps it."""
+    for name in ("alpha", "beta"):
+        weight = getattr(given.query, name)
+        if weight < 0 and (pinned is None or weight != getattr(pinned.query, name)):
+            raise BeliefwaxError(
+                f"query.{name} is a penalty, so it cannot be {weight:g}; give 0 or more"
+            )
 
 
 def forbidden_changes(pinned: Rules, given: Rules, models: Iterable[str]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from beliefwax.connectors.store.staging import count_rows, declare, publish
 from beliefwax.connectors.store.transaction import finish
 from beliefwax.flows import names, recovery
 from beliefwax.flows.background.alerts import rescue_alerts
-from beliefwax.flows.pinning import for_store, forbidden_changes
+from beliefwax.flows.pinning import check_weights, for_store, forbidden_changes
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.upkeep.fresh import start_over
@@ -68,10 +68,12 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
     manifest = None if settings.fresh else found
     if manifest is None:
         committed, rules = Committed(), checked.rules or load_rules()
+        check_weights(rules, None)
         plan = checked.first_plan or _plan(settings, committed, run=1)
     else:
         committed, pinned = recovery.read_committed(settings.state), manifest.pinned_rules()
         rules = for_store(checked.rules, manifest) if checked.rules else pinned
+        check_weights(rules, pinned)
         _check_ledgers(settings, pinned, committed)
         check_files(folder, committed.pointers())
         _check_rules(settings, pinned, rules, committed)

@@ -82,6 +82,8 @@ def _run_flights(bench: Bench, log: Path) -> Drain:
 
 
 def _verdicts(store: Path) -> int:
-    from beliefwax.analytics import Store
+    from beliefwax.analytics.report import Survey
+    from beliefwax.analytics.store import Store, open_ledgers
 
-    return Store(store).query("track-record", dimension="overall")["verdict"].count()
+    with open_ledgers(Store(store)) as ledgers:
+        return int((Survey(ledgers).standings["side"] != 0).sum())
