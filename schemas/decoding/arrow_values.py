@@ -15,6 +15,8 @@ types = pa.types
 
 Mask = NDArray[np.bool_]
 
+_ITEMS_AT_ONCE = 2**20
+
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
@@ -104,12 +106,21 @@ def row_bytes(column: pa.Array) -> Integers:
     if types.is_map(kind):
         column = as_pairs(column)
     if is_list(column.type):
-        items = row_bytes(column.flatten())
-        before = np.cumulative_sum(items + 1, include_initial=True)
-        return np.diff(before[np.cumulative_sum(lengths(column), include_initial=True)])
+        return _list_bytes(column)
     if is_text(kind) or is_bytes(kind):
         return lengths(column)
     return np.full(len(column), kind.byte_width if types.is_fixed_size_binary(kind) else 1)
+
+
+def _list_bytes(column: pa.Array) -> Integers:
+    counts = lengths(column)
+    if counts.sum() > _ITEMS_AT_ONCE:
+        if len(column) == 1:  # too large for any record, whatever its items are
+            return counts
+        half = len(column) // 2
+        return np.concatenate([_list_bytes(column[:half]), _list_bytes(column[half:])])
+    before = np.cumulative_sum(row_bytes(column.flatten()), include_initial=True)
+    return np.diff(before[np.cumulative_sum(counts, include_initial=True)]) + counts
 
 
 def most_bytes(column: pa.Array) -> int:

@@ -63,7 +63,8 @@ def plain(value: Any) -> Any:
                 if given is not None and (item := plain(given)) is not None
             }
         case list() | tuple():
-            return list(map(plain, value))
+            is_plain = {*map(type, value)} <= {str} and "".join(value).isascii()
+            return list(value if is_plain else map(plain, value))
         case float():
             return value if math.isfinite(value) else None if math.isnan(value) else str(value)
         case Decimal():
@@ -88,9 +89,11 @@ def read_texts(text: str, most: int | None, *, are_tags: bool) -> list[Any]:
         if not _QUOTED.sub("", text).strip(", \n"):  # NumPy prints no commas
             return [single or double for single, double in _QUOTED.findall(text)][:enough]
     # Free text has commas of its own, so there only the strongest separator counts.
-    separators = "|;," if are_tags else next((mark for mark in "|;" if mark in text), ",")
-    pieces = (found[0].strip() for found in re.finditer(f"[^{separators}]+", text))
-    return list(islice(filter(None, pieces), enough))
+    if are_tags:
+        pieces = text.replace(";", "|").replace(",", "|").split("|")
+    else:
+        pieces = text.split(next((mark for mark in "|;" if mark in text), ","))
+    return list(islice(filter(None, map(str.strip, pieces)), enough))
 
 
 def is_shallow(text: bytes) -> bool:

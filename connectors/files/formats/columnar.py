@@ -24,10 +24,10 @@ _BATCH_ROWS = 32_768
 _BATCH_BYTES = 2 * BLOCK_BYTES
 _UNPACKED_BYTES = 4 * BLOCK_BYTES
 _BATCH_VALUES = 2**20
-_GROUP_VALUES = 2**25
+_GROUP_VALUES = 2**24
 """A larger row group could hold all its long lists in one batch, so it is read in short ones."""
 _SHORT_BATCH_ROWS = 128
-_ROW_VALUES = 2**24
+_ROW_VALUES = 8_000_000
 
 
 class _Piece(NamedTuple):
@@ -110,7 +110,7 @@ def _batches(
         values = sum(part.num_values for part in parts.values())
         if values > _ROW_VALUES * about.num_rows:
             raise origin.error(
-                "its rows hold over 16 million values each; the limit is 1 MiB a row"
+                "its rows hold over 8 million values each; the limit is 1 MiB a row"
             )
         batches = max(
             sum(part.total_uncompressed_size for part in parts.values()) / _BATCH_BYTES,
