@@ -4,15 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from beliefwax.connectors.files.inputs import FileInputs
 from beliefwax.connectors.files.once import read_once
 from beliefwax.connectors.mapping.rows import InputRows
 from beliefwax.connectors.mapping.step import apply_map
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding.matched import Matched
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.errors import InvalidEvent
@@ -49,19 +46,9 @@ def send_files(
         sender = _StreamSender(stream, topic, delivery, rules)
         for read, bytes_read in read_once(stream, inputs, files[stream]):
             batch = apply_map(read) if isinstance(read, InputRows) else read
-            records = _as_json(batch) if isinstance(batch, TableRows) else batch
+            records = batch.as_json() if isinstance(batch, TableRows) else batch
             bad = sender.send(records, batch if isinstance(read, InputRows) else None)
             yield Step(stream, batch.source, len(batch), bad, len(read) - len(batch), bytes_read)
-
-
-def _as_json(rows: TableRows) -> Records:
-    table = Matched(rows.stream, rows.columns, rows.decimal_mark, exact=rows.exact)
-    values, refused = [], dict(rows.refused)
-    for index, (value, reason) in enumerate(table.records(np.arange(len(rows)))):
-        values.append(rows.original(index) if index in refused else value)
-        if reason:
-            refused.setdefault(index, reason)
-    return Records(rows.stream, rows.source, values, rows.offsets, refused=refused)
 
 
 class _StreamSender:

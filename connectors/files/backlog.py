@@ -1,6 +1,5 @@
 """Which of a stream's files to read next, and whether the store knows its content."""
 
-import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,29 +11,34 @@ from beliefwax.connectors.files.formats import FileRecords, UnknownColumns
 from beliefwax.connectors.files.formats.chunks import InputFile, mention
 from beliefwax.connectors.files.inputs import FileInputs
 from beliefwax.connectors.files.positions import FilePositions, FileStat, stat_of
-from beliefwax.connectors.files.rotation import unrotated, written_order
-from beliefwax.connectors.files.unknown_columns import STARTER, advice_on_columns, check_keys
+from beliefwax.connectors.files.rotated import RotatedFiles
+from beliefwax.connectors.files.unknown_columns import (
+    STARTER,
+    advice_on_columns,
+    check_keys,
+    lacking,
+)
 from beliefwax.connectors.files.upgrade import upgrade
 from beliefwax.connectors.mapping.spec import fingerprint, other_map
 from beliefwax.schemas.errors import BeliefwaxError
 
-log = logging.getLogger(__name__)
-
 
 class Backlog:
+    """A survey is silent, and raises where a followed run passes over a file."""
+
     def __init__(
         self, stream: str, inputs: FileInputs, positions: FilePositions, *, is_survey: bool = False
     ) -> None:
         self._stream = stream
         self._inputs = inputs
         self._positions = positions
-        self._say = (lambda message: None) if is_survey else mention
+        self._say = _silently if is_survey else mention
         self._passes_over = inputs.follow and not is_survey
         self._waiting: deque[Path] = deque()
         self._identities: dict[Path, tuple[FileStat, int | None, bool]] = {}
         self._holders: defaultdict[int, set[Path]] = defaultdict(set)
         self._resting: dict[Path, Cursor] = {}
-        self._rotated_stats: dict[Path, FileStat | None] = {}
+        self._rotated = RotatedFiles(positions, inputs.named, self._identity_of_stranger)
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
@@ -45,7 +49,7 @@ class Backlog:
 
     def add(self, paths: Iterable[Path]) -> None:
         """Known content that has a new path goes first: it is the log from before a rotation."""
-        paths = [*self._changed_since_rotation(), *paths]
+        paths = [*self._rotated.changed(), *paths]
         unread = [path for path in dict.fromkeys(paths) if not self._is_finished(path)]
         found = {
             path: identity
@@ -92,7 +96,7 @@ class Backlog:
             mention(f"{error}".removesuffix(STARTER) + "; it is passed over until it changes")
             return None
         before = positions.identity_at(path)
-        if (identity is None or identity != before) and (older := self._rotated_from(path)):
+        if (identity is None or identity != before) and (older := self._rotated.search(path)):
             self._waiting.extendleft([path, *reversed(older)])
             return None
         if stat is None:
@@ -101,7 +105,7 @@ class Backlog:
             positions.see(path, None, stat, finished=is_whole)
             return None
         self._check_map(path, identity)
-        self._remark(path, identity, before)
+        self._check_new_content(path, identity, before)
         positions.see(path, identity, stat, finished=False)
         alike = partial(self._alike, identity, path)
         return Cursor(
@@ -126,7 +130,7 @@ class Backlog:
         if position is not None and position["map"] != given:
             raise other_map(str(path), bool(position["map"]), bool(given))
 
-    def _remark(self, path: Path, identity: int, before: int | None) -> None:
+    def _check_new_content(self, path: Path, identity: int, before: int | None) -> None:
         contents = self._positions.contents
         if identity in contents:
             return
@@ -156,15 +160,24 @@ class Backlog:
             try:
                 first = next((c for c in iter(file.next_chunk, None) if c.size), None)
             except UnknownColumns as error:
-                if any(set(m.columns) <= set(error.header) for m in self._inputs.map.values()):
-                    return None, False  # it is for another of the map's tables
-                raise
+                if not any(set(m.columns) <= set(error.header) for m in self._inputs.map.values()):
+                    raise
+                origin.say(f"{origin}: not read as {self._stream}: {lacking(origin, error.header)}")
+                return None, False  # it is for another of the map's tables
             if first is None:
                 return None, not file.holds_back
-        identity = identity_of(origin, first)
-        if identity not in self._positions.contents and not self._positions.format_1:
+        identity, known = identity_of(origin, first), self._positions
+        # Among a folder's events, JSON of another kind costs only its own dead letters.
+        is_alone = origin.path in self._inputs.named or not (known.contents or self._holders)
+        if identity not in known.contents and not known.format_1 and (is_alone or origin.needs):
             check_keys(origin, first)
         return identity, True
+
+    def _identity_of_stranger(self, path: Path) -> int | None:
+        """Without a word, since nobody has asked for this file."""
+        with suppress(BeliefwaxError, OSError):
+            return self._first_record(self._inputs.file(path, self._stream, _silently))[0]
+        return None
 
     def _identity_if_readable(self, path: Path) -> int | None:
         with suppress(BeliefwaxError, OSError):  # it is raised again when the file is opened
@@ -176,40 +189,6 @@ class Backlog:
         others = sorted(self._holders[identity], key=lambda p: stat_of(p) or (0,), reverse=True)
         return (self._file(other) for other in dict.fromkeys([last_read, *others]) if other != path)
 
-    def _rotated_from(self, path: Path) -> list[Path]:
-        """Where in its folder a named file's content went, and whatever had its name since.
 
-        A folder that is named needs no such search: its listing has them all.
-        """
-        seen = self._positions.paths.get(str(path))
-        if seen is None or path not in self._inputs.named or not path.parent.is_dir():
-            return []
-        older = []
-        for other in sorted(path.parent.iterdir(), key=written_order):
-            stat = stat_of(other) if other != path and other.is_file() else None
-            if stat is None or stat[1] < seen["stat"][1] or self._rotated_stats.get(other) == stat:
-                continue
-            is_rotation = unrotated(other.name) == path.name and stat[1] > seen["stat"][1]
-            if is_rotation or (seen["identity"] and self._holds(other, seen["identity"])):
-                self._positions.rotated[str(other)] = str(path)
-                self._rotated_stats[other] = stat
-                older.append(other)
-        return older
-
-    def _holds(self, path: Path, identity: int) -> bool:
-        origin = self._inputs.file(path, self._stream, lambda message: None)
-        with suppress(BeliefwaxError, OSError):
-            return self._first_record(origin)[0] == identity
-        return False
-
-    def _changed_since_rotation(self) -> list[Path]:
-        """A writer goes on in a renamed file until it is told."""
-        changed = []
-        for other, name in list(self._positions.rotated.items()):
-            stat = stat_of(path := Path(other))
-            if stat is None:
-                del self._positions.rotated[other]
-            elif Path(name) in self._inputs.named and self._rotated_stats.get(path) != stat:
-                self._rotated_stats[path] = stat
-                changed.append(path)
-        return sorted(changed, key=written_order)
+def _silently(message: str) -> None:
+    pass

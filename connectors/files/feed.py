@@ -113,16 +113,15 @@ class SortedFeed(Feed):
             self._finish()
 
     def _keep(self, chunk: AnyChunk) -> None:
-        texts = chunk.values if isinstance(chunk, Chunk) else chunk.texts
-        self._bytes += chunk.columns.nbytes if texts is None else sum(map(len, texts))  # type: ignore[union-attr]
-        if self._bytes + (chunk.bytes_left if not self._start else 0) > MAX_SORTED_BYTES:
+        rows = self._batch(chunk)
+        assert isinstance(rows, InputRows)
+        self._parts.append(rows)
+        self._bytes += rows.nbytes
+        if max(self._bytes, 0 if self._start else chunk.bytes_left) > MAX_SORTED_BYTES:
             raise self.cursor.origin.error(
                 "`order_by` sorts up to 1 GiB of a file at a time; split it into smaller files in "
                 "time order, or sort it yourself and remove `order_by`"
             )
-        rows = self._batch(chunk)
-        assert isinstance(rows, InputRows)
-        self._parts.append(rows)
 
 
 def _joined(parts: list[InputRows]) -> InputRows:
@@ -145,4 +144,4 @@ def _joined(parts: list[InputRows]) -> InputRows:
             for at, why in table.refused.items()
         },
     )
-    return replace(parts[-1], table=whole)
+    return replace(parts[-1], table=whole, nbytes=0)

@@ -21,7 +21,7 @@ from beliefwax.connectors.files.formats import AnyChunk, Chunk, FileRecords, pac
 from beliefwax.connectors.files.formats.chunks import InputFile
 from beliefwax.connectors.files.inputs import FileInputs
 from beliefwax.connectors.files.positions import FilePositions
-from beliefwax.connectors.files.unknown_columns import advice_on_columns
+from beliefwax.connectors.files.unknown_columns import advice_on_columns, check_keys
 from beliefwax.connectors.mapping.rows import Batch
 from beliefwax.connectors.mapping.spec import StreamMap, stream_map
 from beliefwax.connectors.store.durable import replacing
@@ -51,9 +51,13 @@ def read_pipe(origin: InputFile, inputs: FileInputs) -> Iterator[tuple[int, AnyC
     identity = None
     with advice_on_columns(origin), FileRecords(origin) as pipe:
         for chunk in iter(pipe.next_chunk, None):
-            if chunk.size:
-                identity = chunk.identity() if identity is None else identity
-                yield identity, chunk
+            if not chunk.size:
+                continue
+            if identity is None:
+                identity = chunk.identity()
+                if origin.needs:
+                    check_keys(origin, chunk)
+            yield identity, chunk
 
 
 class PipeReader:

@@ -35,6 +35,8 @@ def partition_values(file: Path, roots: Container[Path]) -> dict[str, str | None
     Above the folder that was named, only an unbroken line of such folders counts: further up, a
     name such as `lr=0.1` is no part of the table.
     """
+    if "=" not in str(file):
+        return {}
     root = next((folder for folder in reversed(file.parents) if folder in roots), file.parent)
     below = takewhile(lambda folder: folder != root, file.parents)
     values: dict[str, str | None] = {}

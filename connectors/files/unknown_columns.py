@@ -28,12 +28,15 @@ def advice_on_columns(origin: InputFile) -> Iterator[None]:
         kind = Incomplete if isinstance(error, Incomplete) else BeliefwaxError
         if origin.needs is None:
             raise _with_starter(kind, str(error), origin, error.header) from error
-        missing = _listed(sorted(origin.needs.difference(error.header)))
         raise kind(
-            f"{origin}: the map of {origin.stream} reads {missing}, but the columns are "
-            f"{_listed(error.header)}; in SQL, a text goes in 'single quotes', and a name with "
-            'spaces in "double quotes"'
+            f"{origin}: {lacking(origin, error.header)}; in SQL, a text goes in 'single quotes', "
+            'and a name with spaces in "double quotes"'
         ) from error
+
+
+def lacking(origin: InputFile, header: Sequence[str]) -> str:
+    missing = _listed(sorted(set(origin.needs or ()) - {*header, *origin.constants}))
+    return f"the map of {origin.stream} reads {missing}, but the columns are {_listed(header)}"
 
 
 def check_keys(origin: InputFile, first: AnyChunk) -> None:
@@ -41,19 +44,19 @@ def check_keys(origin: InputFile, first: AnyChunk) -> None:
 
     Read as they are, they would all be dead letters, and the store would then refuse a map.
     """
-    keys = _keys(first.values[:_MOST_RECORDS]) if isinstance(first, Chunk) else []
-    if not keys:
+    if not isinstance(first, Chunk):
         return
-    roots = {key.partition(".")[0] for key in keys} | set(origin.constants)
-    if origin.needs is not None:
-        if absent := sorted(n for n in origin.needs if {n, n.partition(".")[0]}.isdisjoint(roots)):
-            origin.say(
-                f"{origin}: the map reads {_listed(absent)}, which its first records lack; "
-                f"they have {_listed(keys)}"
-            )
-        return
-    streams = [origin.stream] if origin.stream else STREAMS
-    if all(_is_foreign(roots, stream) for stream in streams):
+    keys: list[str] = []
+    for count in (1, _MOST_RECORDS):
+        keys = _keys(first.values[:count])
+        if keys and not _misfits(origin, keys):
+            return
+    if keys and origin.needs is not None:
+        origin.say(
+            f"{origin}: the map reads {_listed(_misfits(origin, keys))}, which its first records "
+            f"lack; they have {_listed(keys)}"
+        )
+    elif keys:
         which = origin.stream or "any stream"
         cause = f"{origin}: its fields ({_listed(keys)}) are not those of {which}"
         raise _with_starter(Incomplete, cause, origin, keys)
@@ -66,6 +69,15 @@ def check_columns(origin: InputFile) -> None:
             if chunk.size:
                 return check_keys(origin, chunk)
     return None
+
+
+def _misfits(origin: InputFile, keys: Sequence[str]) -> list[str]:
+    """The map's columns that are not among the keys; with no map, all keys if they are foreign."""
+    roots = {key.partition(".")[0] for key in keys} | set(origin.constants)
+    if origin.needs is not None:
+        return sorted(name for name in origin.needs if name.partition(".")[0] not in roots)
+    streams = [origin.stream] if origin.stream else STREAMS
+    return list(keys) if all(_is_foreign(roots, stream) for stream in streams) else []
 
 
 def _is_foreign(keys: set[str], stream: str) -> bool:

@@ -24,8 +24,17 @@ class Evaluated(NamedTuple):
 
 
 def evaluate(expression: Expression, rows: InputRows, use: Use) -> Evaluated:
+    """Raises only if the expression does not suit the input's columns at all."""
+    try:
+        found = _evaluate(expression, rows, use)
+        return found._replace(values=found.values.cast(pa.string())) if use == "item" else found
+    except (pa.ArrowException, *FAILURES) as error:
+        raise expression.error(cause_of(error)) from error
+
+
+def _evaluate(expression: Expression, rows: InputRows, use: Use) -> Evaluated:
     columns, mark = rows.table.columns, rows.table.decimal_mark
-    if expression.is_column and use == "field":  # the decoder reads it by the field's type
+    if expression.is_column and use in ("field", "item"):  # the decoder reads it by its field
         return Evaluated(columns[expression.columns[0]], {})
     cells = {name: columns[name] for name in expression.columns}
     known = tuple(
@@ -72,6 +81,8 @@ def _typed(
 
 def _for_sql(column: pa.Array) -> pa.Array:
     """Polars will not compare a time that has a zone with one that has none."""
+    if column.type == pa.float16():
+        return column.cast(pa.float32())
     is_time = pa.types.is_timestamp(column.type)
     return column.cast(pa.timestamp(column.type.unit)) if is_time else column
 

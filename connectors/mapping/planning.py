@@ -12,7 +12,8 @@ import pyarrow as pa
 from beliefwax.connectors.mapping.sql import Expression, quoted
 from beliefwax.connectors.mapping.types import ARROW_TYPES, ColumnType
 
-Use = Literal["field", "where", "order_by"]
+Use = Literal["field", "item", "where", "order_by"]
+"""What an expression gives. An item is one of a list of texts."""
 Types = tuple[ColumnType | pa.DataType | None, ...]
 """For each of an expression's columns: what its text holds, the type that it has in Parquet, or
 None while it has had no value."""
@@ -84,6 +85,8 @@ def _trouble(expression: Expression, types: Types, use: Use) -> BaseException | 
         return error
     if result.width != 2:
         return pl.exceptions.SQLSyntaxError("it must give one value for each row")
+    if use in ("item", "order_by") and result.dtypes[1].is_nested():
+        return TypeError("it must give a single value, not a list or an object")
     if use == "where" and result.dtypes[1] not in (pl.Boolean, pl.Null):
         return TypeError("it must be true or false for each row, as in `dest IS NOT NULL`")
     return None

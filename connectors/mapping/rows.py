@@ -17,7 +17,7 @@ from beliefwax.schemas.decoding.flaws import read_flawed
 from beliefwax.schemas.decoding.normalise import MAX_DEPTH, is_shallow
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, OVERSIZED, unframed
 from beliefwax.schemas.decoding.tables import TableRows
-from beliefwax.schemas.errors import InvalidEvent
+from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
 from beliefwax.schemas.messages import Records
 
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
@@ -32,6 +32,8 @@ class InputRows:
     table: TableRows
     """With just the columns that the map reads. JSON's values are text, as in CSV."""
     types: ColumnTypes
+    nbytes: int
+    """Of the input that it keeps in memory."""
     identity: int | None = None
     """Of a file's content. A topic goes by its name."""
 
@@ -41,10 +43,6 @@ class InputRows:
 
     def __len__(self) -> int:
         return len(self.table)
-
-    @property
-    def nbytes(self) -> int:
-        return int(self.table.columns.nbytes)
 
 
 Batch = Records | TableRows | InputRows
@@ -59,12 +57,13 @@ def input_rows(
     constants: Mapping[str, str | None] | None = None,
 ) -> InputRows:
     """Adds to `types` each column that has its first value here. The source must save them."""
+    nbytes = batch.nbytes
     if isinstance(batch, Records):
         batch = _tabulated(batch, mapped.columns, constants or {})
-    cells = {name: as_cells(_column(batch.columns, name)) for name in mapped.columns}
+    cells = {name: as_cells(_column(batch, name)) for name in mapped.columns}
     table = replace(batch, columns=pa.record_batch(cells))
     learn_types(types, cells, table.decimal_mark)
-    return InputRows(mapped, table, dict(types), identity)
+    return InputRows(mapped, table, dict(types), nbytes, identity)
 
 
 def take(table: TableRows, indices: NDArray[np.intp]) -> TableRows:
@@ -80,15 +79,18 @@ def take(table: TableRows, indices: NDArray[np.intp]) -> TableRows:
     )
 
 
-def _column(columns: pa.RecordBatch, name: str) -> pa.Array:
+def _column(table: TableRows, name: str) -> pa.Array:
     """A column of that very name, or else the field of a struct."""
+    columns = table.columns
     if name in columns.schema.names:
         return columns[name]
     root, *path = name.split(".")
     try:
         return pc.struct_field(columns[root], path)
     except (KeyError, pa.ArrowException):
-        return pa.nulls(columns.num_rows, pa.string())
+        raise BeliefwaxError(
+            f"{table.source}: the map reads {name}, but the column {root} has no such field"
+        ) from None
 
 
 def _tabulated(

@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +124,7 @@ def stream_map(stream: str, table: Any, source: str) -> StreamMap:
     return mapped
 
 
+@cache
 def required_fields(stream: str) -> list[str]:
     return [field.encode_name for field in structs.fields(STREAMS[stream]) if field.required]
 

@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 LEFT_OUT = "the map's `where` leaves it out"
 
+_PLAIN_TYPES = (pa.string(), pa.int32(), pa.int64(), pa.float64())
+
 
 class _MappedRows(TableRows):
     def accepted(self, refused: Collection[int]) -> Sequence[bytes]:
@@ -68,12 +70,13 @@ def apply_map(rows: InputRows) -> TableRows:
     for key, _ in rows.map.order_by:
         table = _refusing(table, "order_by", evaluate(key, rows, "order_by").failures)
     for name, value in rows.map.fields.items():
-        items = []
-        for expression in value if isinstance(value, tuple) else (value,):
-            values, failures = evaluate(expression, rows, "field")
-            table = _refusing(table, name, failures | _not_finite(values))
-            items.append(values)
-        fields[name] = _lists(items, len(rows)) if isinstance(value, tuple) else items[0]
+        if isinstance(value, tuple):
+            items = [evaluate(expression, rows, "item") for expression in value]
+            fields[name] = _lists([item.values for item in items], len(rows))
+            failures = {at: why for item in items for at, why in item.failures.items()}
+        else:
+            fields[name], failures = evaluate(value, rows, "field")
+        table = _refusing(table, name, failures | _not_finite(fields[name]))
     if rows.map.default_id:
         fields[rows.map.default_id] = _default_ids(rows)
     return _MappedRows(**vars(replace(table, columns=pa.record_batch(fields), exact=False)))
@@ -104,7 +107,7 @@ def _not_finite(values: pa.Array) -> dict[int, str]:
 
 def _lists(items: list[pa.Array], rows: int) -> pa.Array:
     """A list of text for each row, without its nulls."""
-    texts = pa.chunked_array([item.cast(pa.string()) for item in items], pa.string())
+    texts = pa.chunked_array(items, pa.string())
     by_row = np.arange(len(texts)).reshape(len(items), rows).T
     is_given = np.asarray(texts.is_valid(), bool)[by_row]
     ends = np.cumulative_sum(is_given.sum(axis=1), include_initial=True)
@@ -117,17 +120,13 @@ def _default_ids(rows: InputRows) -> pa.Array:
         parts = [table.source, _text(table.partitions), _text(table.offsets)]
     else:
         # Two pipes, or two files given to `send`, may begin alike and go on differently.
-        cells = [_text(each) for each in table.columns.columns if _is_flat(each.type)]
+        cells = [_text(each) for each in table.columns.columns if each.type in _PLAIN_TYPES]
         content = pc.binary_join_element_wise(
             _text(table.offsets), *cells, "\x1f", null_handling="replace"
         )
         checks = pa.array(map(xxh32_hexdigest, content.cast(pa.binary()).to_pylist()), pa.string())
         parts = [f"{rows.identity:016x}", _text(table.offsets), checks]
     return pc.binary_join_element_wise(*parts, "-")
-
-
-def _is_flat(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_primitive(kind))
 
 
 def _text(values: "pa.Array | np.ndarray") -> pa.Array:

@@ -166,3 +166,20 @@ def test_it_can_tell_whether_what_was_read_is_still_there(tmp_path):
     assert why_not_rereadable("episodes", source.state, FileInputs()) is None
     written(path, episodes(1))
     assert "gone or has changed" in why_not_rereadable("episodes", source.state, FileInputs())
+
+
+def test_a_followed_link_leads_to_each_file_that_it_is_pointed_at(tmp_path):
+    days = [write_lines(tmp_path / "days" / f"{n}.jsonl", [episode(n)]) for n in range(2)]
+    (link := tmp_path / "episodes.jsonl").symlink_to(days[0])
+    source = Source(link).start(follow=True)
+    assert numbers(source.drain()) == [0]
+    write_lines(link, [episode(2)]).unlink()
+    link.symlink_to(days[1])
+    assert numbers(source.drain()) == [2, 1]
+
+
+def test_json_of_another_kind_among_a_folders_events_is_a_dead_letter(tmp_path):
+    write_lines(tmp_path / "episodes-about.json", [{"rows": 1, "by": "export"}])
+    write_lines(tmp_path / "episodes-day.jsonl", [episode()])
+    source = Source(tmp_path)
+    assert (numbers(source.run()), len(source.dead_letters)) == ([0], 1)

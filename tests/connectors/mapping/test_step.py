@@ -166,6 +166,7 @@ def test_another_map_is_refused_for_input_that_was_read(tmp_path, form, is_moved
     [
         ("csv", {"tags": "visit"}, "reads visit, but the columns are who, n; .*'single quotes'"),
         ("parquet", {"tick": "m"}, "reads m, but the columns are who, n"),
+        ("parquet", {"tick": "n.m"}, "the column n has no such field"),
         ("parquet", {"tick": "LENGTH(n)"}, r"\[episodes\] tick: "),
         ("csv", {"where": "n + 1"}, "where: it must be true or false"),
     ],
