@@ -15,12 +15,11 @@ from beliefwax.operators.runtime.time_order import LATE, TimeOrder
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import Counters
 from tests.connectors.files.reading import Source
-from tests.connectors.kafka.test_framing import LOGIN, avro, produce, registry
+from tests.connectors.kafka.mock_registry import LOGIN, MockRegistry, avro, episode_schema
+from tests.connectors.kafka.test_registry import produce
 from tests.connectors.mapping.maps import write_map
 from tests.fuzz import as_file
 from tests.support import NOON, beliefwax, encode, episode, write_lines
-
-__all__ = ["registry"]
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "flights"
 FLIGHTS = ("--map", EXAMPLE / "map.toml", "--rules", EXAMPLE / "rules.toml")
@@ -38,6 +37,12 @@ DL,N2,ORD,15,2013-02-04T10:00:00Z
 def flights(tmp_path):
     (path := tmp_path / "flights.csv").write_text(LOG)
     return path
+
+
+@pytest.fixture
+def registry():
+    with MockRegistry().serving() as server:
+        yield server
 
 
 def counts(store):
@@ -141,7 +146,9 @@ def test_send_with_a_map_gives_what_a_run_over_the_file_does(broker, prefix, fli
 def test_a_topic_of_json_and_avro_is_mapped_and_keeps_its_map(broker, prefix, registry, tmp_path):
     rows = [episode(n, owner_agent_id=f"00{n}", importance=n / 10) for n in range(4)]
     bad = encode(episode(9, importance="x"))
-    produce(broker, topic := f"{prefix}rides", [*map(avro, rows[:2]), *map(encode, rows[2:]), bad])
+    frame = registry.register(schema := episode_schema())
+    in_avro = [frame + avro(schema, row) for row in rows[:2]]
+    produce(broker, topic := f"{prefix}rides", [*in_avro, *map(encode, rows[2:]), bad])
     (config := tmp_path / "client.properties").write_text(f"basic.auth.user.info={LOGIN}")
     lines = {"topic": topic, "where": "importance > 0", "owner_agent_id": "owner_agent_id"}
     lines |= {"location_id": "location_id", "tags": "tags", "reliability": "importance * 2"}
