@@ -131,7 +131,7 @@ def test_one_sided_answers_are_counted_and_enter_no_share(tmp_path):
         ),
         (
             failures(3, "Bash", command="gh pr diff", error="usage\nunknown flag: --stat"),
-            "- `gh pr diff` keeps failing with errors like `unknown flag: --stat`; avoid them.",
+            "- `gh pr diff` has failed before with errors like `unknown flag: --stat`; avoid them.",
         ),
         (
             [
@@ -144,7 +144,7 @@ def test_one_sided_answers_are_counted_and_enter_no_share(tmp_path):
                 )
                 for name in "abc"
             ],
-            "- `lint` keeps failing with errors like `a (errcheck)`; avoid them.",
+            "- `lint` has failed before with errors like `a (errcheck)`; avoid them.",
         ),
     ],
 )
@@ -184,11 +184,11 @@ def test_waits_and_rework_go_by_week(tmp_path):
     answers = [waited(0, 60), *(waited(1, minutes) for minutes in (30, 30, 600))]
     fix = {"session": "s0", "kind": "regret", "files": ["a.go"], "merged": True, "ms": NOON}
     vetoes = [fix | {"id": name} for name in "ab"]
-    hours, rework = found(tmp_path, ("Agents waited", "Merged"), answers=answers, vetoes=vetoes)
+    hours, rework = found(tmp_path, "Agents", answers=answers, vetoes=vetoes)
     assert hours.headline == "Agents waited 3 hours for people"
     assert "The week of 2026-06-01 had most: 2 hours" in hours.detail
     assert "the total is 12 hours" in hours.detail
-    assert rework.headline == "Merged work was reworked 2 times"
+    assert rework.headline == "Agents' work was reworked 2 times"
 
 
 def test_log_text_stays_text(tmp_path, capsys):

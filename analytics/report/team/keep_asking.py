@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from beliefwax.analytics.report import charts
 from beliefwax.analytics.report.parts import MOST_OF_A_KIND, Finding, Section, named, table
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.analytics.report.team.evidence import answers
@@ -14,6 +15,7 @@ from beliefwax.schemas.wording import counted
 
 _TOPIC = "keep-asking"
 _FEWEST_ANSWERS = 10
+_ROWS_SHOWN = 12
 _FALSE_ALARMS = 0.01
 _Z_95 = 1.959964
 _KINDS = {
@@ -35,30 +37,29 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
     if outstanding.is_empty():
         yield _nothing_stands_out(judged, two_sided.height, shares, command)
 
-    percentages = shares.with_columns(
-        pl.format("{}%", (pl.col(name) * 100).round().cast(int)).alias(name)
-        for name in ("share", "low", "high")
-    )
     panels = [
-        table(
+        charts.intervals(
             "How often an answer changed the plan",
-            percentages,
-            *("asking", "answers", "changed", "sessions", "share", "low", "high"),
-            note="With 95% intervals. Only answers that accept or redirect count, and no "
-            "one-sided ones.",
-            is_half=True,
+            "Only answers that accept or redirect count, and no one-sided ones."
+            + f" These are {_ROWS_SHOWN} of {shares.height:,}." * (shares.height > _ROWS_SHOWN),
+            shares.head(_ROWS_SHOWN),
+            name="asking",
+            value="share",
+            low="low",
+            high="high",
+            counts=("changed", "answers", "sessions"),
         ),
         table(
             "Permissions that people refused",
             _refusals(answers(survey)),
             *("request", "refusals", "sessions"),
-            note="These are one-sided: the approvals are not logged, so there is no share.",
-            is_half=True,
+            note="They are one-sided: the approvals are not logged, so there is no share.",
+            most=5,
         ),
         table(
             "The latest answers that changed the plan",
             judged.filter(_CHANGED).drop_nulls("answer").sort("time", "id", descending=True),
-            *("time", "kind", "question", "answer"),
+            *("question", "answer"),
             most=5,
         ),
     ]

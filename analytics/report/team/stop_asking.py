@@ -129,7 +129,7 @@ def _finding(requests: pl.DataFrame, offered: Offer, total: int, command: str) -
     )
     is_certain = row["approved"] == row["times"]
     detail += "People approved every one. " if is_certain else "The log shows no refusal. "
-    detail += f"The text below allows {covered.height:,} of them"
+    detail += f"What follows allows {covered.height:,} of them"
     if saved := covered.filter(~_REACHED_A_PERSON).height:
         detail += f", though {saved:,} matched a rule that someone had already saved"
     return Finding(

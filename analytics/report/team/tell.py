@@ -53,24 +53,30 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
 def _finding(survey: Survey, causes: pl.DataFrame) -> Finding:
     """One block to paste into a repository's file, headed by its first line."""
     shown, row = causes.head(_LINES_SHOWN), causes.row(0, named=True)
-    state = "keeps failing" if row["cause"] == "error" else _MISSING[row["cause"]][0]
+    subject = named(row["subject"], 60)
+    if row["cause"] == "error":
+        headline = f"Tell the agents about an error that recurs in {subject}"
+    else:
+        headline = f"Tell the agents that {subject} {_MISSING[row['cause']][0]}"
     latest = f", most recently on {row['last']:%Y-%m-%d}" if row["last"] else ""
     detail = (
         f"{row['failures']:,} calls failed this way, in {row['sessions']:,} sessions"
         f"{within(row['repo'])}{latest}. "
     )
-    if others := [f"{sessions:,}" for sessions in shown["sessions"][1:]]:
-        detail += f"Sessions behind each further line: {', '.join(others)}. "
-    if causes.height > shown.height:
-        detail += f"The report's table has {causes.height - shown.height:,} more. "
+    if shown.height > 1:
+        *most, last = (f"{sessions:,}" for sessions in shown["sessions"])
+        detail += f"The lines below rest on {', '.join(most)} and {last} sessions. "
     sources = {source for each in shown["sources"] for source in each}
     files = sorted({_FILES.get(source, "AGENTS.md") for source in sources})
+    detail += f"Add {'them' if shown.height > 1 else 'this'} to {' and '.join(files)}."
+    if causes.height > shown.height:
+        detail += f" The report's table has {causes.height - shown.height:,} more."
     by = "file" if row["cause"] == "path" and "codex" not in row["sources"] else "tool,command"
     return Finding(
         _TOPIC,
         "bad",
-        f"Tell the agents that {named(row['subject'], 60)} {state}",
-        f"{detail}Add this to {' and '.join(files)}.",
+        headline,
+        detail,
         survey.command("query", "tools", "--by", by),
         "\n".join(shown["line"]),
     )
@@ -79,7 +85,9 @@ def _finding(survey: Survey, causes: pl.DataFrame) -> Finding:
 def _line(row: dict[str, Any]) -> str:
     subject = _quoted(row["subject"])
     if row["cause"] == "error":
-        return f"- {subject} keeps failing with errors like {_quoted(row['error'])}; avoid them."
+        return (
+            f"- {subject} has failed before with errors like {_quoted(row['error'])}; avoid them."
+        )
     state, advice = _MISSING[row["cause"]]
     if row["instead"]:
         advice = f"use {_quoted(row['instead'])}"

@@ -36,7 +36,7 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
         ),
         (
             "Rework",
-            "Reverts and quick fixes of a session's merged lines, by whether the session had "
+            "Reverts and quick fixes of a session's lines, by whether the session had "
             "asked about one of those files.",
             rework,
             {"unasked": "had not asked", "asked": "had asked"},
@@ -59,7 +59,7 @@ def _waited(seconds: pl.Series, hours: pl.DataFrame, command: str) -> Finding:
         return Finding(_TOPIC, "plain", "Hours waited: no wait was timed", detail, command)
     worst = hours.sort("hours", "week").row(-1, named=True)
     detail = (
-        f"That is over {counted(len(seconds), 'answer')}, with a median of "
+        f"The logs time {counted(len(seconds), 'answer')}, and the median wait was "
         f"{duration(seconds.to_frame().median().item())}."
     )
     if hours.height > 1:
@@ -93,5 +93,5 @@ def _reworked(rework: pl.DataFrame, weeks: pl.DataFrame, command: str) -> Findin
     )
     if weeks.height > 1:
         detail += f" The week of {worst['week']} had most: {worst['total']:,}."
-    headline = f"Merged work was reworked {counted(rework.height, 'time')}"
+    headline = f"Agents' work was reworked {counted(rework.height, 'time')}"
     return Finding(_TOPIC, "bad", headline, detail, command)
