@@ -33,7 +33,7 @@ ID_FIELDS = frozenset([*_KIND_OF, *_EVENT_IDS])
 _MOST_IDS = 50_000  # of each kind
 _LONGEST_ID = 200
 _MOST_WARNINGS = 20
-_SPACE = re.compile(r"[\s\u200b\u2060\ufeff]+")
+_SPACE = re.compile(r"[\s\x01\u200b\u2060\ufeff]+")
 _FLOAT = re.compile(r"(\0-?[0-9]+)\.0+(?=\0)")
 
 

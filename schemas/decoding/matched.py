@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import inspect
 
-from beliefwax.schemas.arrays import Indices
+from beliefwax.schemas.arrays import Indices, Integers
 from beliefwax.schemas.decoding import arrow_values
 from beliefwax.schemas.decoding.layout import Layout, paths_of
 from beliefwax.schemas.decoding.normalise import plain, to_json
@@ -31,6 +32,26 @@ def leaves(stream: str | None, fields: Iterable[pa.Field]) -> Iterator[tuple[str
             continue
         members = (member.with_name(f"{field.name}.{member.name}") for member in field.type)
         yield from ((name, [at, *inner]) for name, inner in leaves(stream, members))
+
+
+def with_short_lists(stream: str, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Of a list that is longer than its field allows, just enough to refuse it."""
+    for at, name in enumerate(batch.schema.names):
+        column = batch.column(at)
+        for _, kind in paths_of(stream, name) if arrow_values.is_list(column.type) else ():
+            most = getattr(kind, "max_length", None)
+            if most and (counts := arrow_values.lengths(column)).max(initial=0) > most:
+                batch = batch.set_column(at, name, _first_items(column, counts, most + 1))
+    return batch
+
+
+def _first_items(lists: pa.Array, counts: Integers, most: int) -> pa.Array:
+    """By indices, so that text which a dictionary holds stays packed."""
+    kept = np.minimum(counts, most)
+    offsets = np.cumulative_sum(kept, include_initial=True)
+    skipped = np.cumulative_sum(counts - kept, include_initial=True)[:-1]
+    items = lists.flatten().take(np.arange(offsets[-1]) + np.repeat(skipped, kept))
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), items, mask=lists.is_null())
 
 
 class OwnRows:
@@ -61,7 +82,7 @@ class Matched(OwnRows):
     def __init__(
         self, stream: str, batch: pa.RecordBatch, mark: str | None, *, exact: bool
     ) -> None:
-        super().__init__(batch)
+        super().__init__(with_short_lists(stream, batch))
         found = list(leaves(stream, batch.schema))
         self.columns = [
             pc.struct_field(self.columns[at], inner) if inner else self.columns[at]
@@ -73,11 +94,6 @@ class Matched(OwnRows):
             if exact or (indices[1:] and any(_is_free(kind) for _, kind in paths_of(stream, name)))
         ]
         self.layout = Layout(stream, [name for name, _ in found], mark, exact_columns)
-        for field in self.layout.fields:
-            most, column = getattr(field.kind, "max_length", None), self.columns[field.column]
-            is_list = pa.types.is_list(column.type)
-            if most and is_list and arrow_values.lengths(column).max(initial=0) > most:
-                self.columns[field.column] = pc.list_slice(column, 0, most + 1)  # enough to refuse
 
     def _record(self, cells: Cells) -> Record:
         return self.layout.record(cells)

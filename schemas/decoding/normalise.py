@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -89,11 +88,11 @@ def read_texts(text: str, most: int | None, *, are_tags: bool) -> list[Any]:
         if not _QUOTED.sub("", text).strip(", \n"):  # NumPy prints no commas
             return [single or double for single, double in _QUOTED.findall(text)][:enough]
     # Free text has commas of its own, so there only the strongest separator counts.
-    if are_tags:
-        pieces = text.replace(";", "|").replace(",", "|").split("|")
-    else:
-        pieces = text.split(next((mark for mark in "|;" if mark in text), ","))
-    return list(islice(filter(None, map(str.strip, pieces)), enough))
+    text = text.replace(";", "|").replace(",", "|") if are_tags else text
+    separator = next((mark for mark in "|;" if mark in text), ",")
+    if enough and all(map(str.strip, pieces := text.split(separator, enough)[:enough])):
+        return list(map(str.strip, pieces))
+    return list(filter(None, map(str.strip, text.split(separator))))[:enough]
 
 
 def is_shallow(text: bytes) -> bool:

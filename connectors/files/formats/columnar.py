@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import IO, Any, NamedTuple
 
@@ -17,7 +18,7 @@ from beliefwax.connectors.files.formats.content import BLOCK_BYTES, Content
 from beliefwax.connectors.files.formats.headers import LEDGER_COLUMNS, Header, UnknownColumns
 from beliefwax.connectors.files.formats.table_chunks import TableChunk
 from beliefwax.schemas.decoding import arrow_values
-from beliefwax.schemas.decoding.matched import leaves
+from beliefwax.schemas.decoding.matched import leaves, with_short_lists
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, OVERSIZED
 
 _BATCH_ROWS = 32_768
@@ -67,11 +68,10 @@ def _chunks(origin: InputFile, file: IO[bytes]) -> Iterator[TableChunk]:
     info = header.adopt(exact=LEDGER_COLUMNS.issubset(names))
     read = [names[at] for at in header.read]
     unneeded = set(read).difference(names[at] for at in header.needed)
-    pieces = (
-        piece
-        for batch in _batches(origin, file, metadata, read)
-        for piece in _unpacked(batch, unneeded)
-    )
+    batches = _batches(origin, file, metadata, read)
+    if info.stream is not None:
+        batches = map(partial(with_short_lists, info.stream), batches)
+    pieces = (piece for batch in batches for piece in _unpacked(batch, unneeded))
     done = 0
     for columns, is_oversized in _joined(pieces):
         lines = np.arange(done, done := done + len(columns)) + 1
@@ -109,9 +109,7 @@ def _batches(
             )
         values = sum(part.num_values for part in parts.values())
         if values > _ROW_VALUES * about.num_rows:
-            raise origin.error(
-                "its rows hold over 8 million values each; the limit is 1 MiB a row"
-            )
+            raise origin.error("its rows hold over 8 million values each; the limit is 1 MiB a row")
         batches = max(
             sum(part.total_uncompressed_size for part in parts.values()) / _BATCH_BYTES,
             values / _BATCH_VALUES,
