@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -83,7 +84,7 @@ def _run(settings: "RunSettings") -> None:
 
 def _conclude(store: Path, imported: Path) -> None:
     report = store / "report.html"
-    newest = max((file.stat().st_mtime_ns for file in imported.glob("*.jsonl")), default=0)
+    newest = max((file.stat().st_mtime_ns for file in imported.glob("*.jsonl")), default=inf)
     if report.exists() and report.stat().st_mtime_ns > newest:
         print(f"The findings stand as the report has them: {report}")
         return
@@ -105,6 +106,8 @@ def _caught_up(request: Request, destination: Destination, rules: Rules) -> Iter
         with Progress("Imported") as progress:
             importer.catch_up(progress.show)
         _summarise(importer.totals)
+        if request.selection.sources == ("git",) and index.notes.first_day() is None:
+            log.warning("No session's edits are known here; import the agents' logs first.")
         yield importer
 
 

@@ -99,7 +99,8 @@ class Importer:
                 self.totals.events[stream] += len(records)
 
     def _read_logs(self, progress: Callable[[int, float], None]) -> None:
-        # A fork repeats its parent's calls under new times, so the older log goes first.
+        # The first copy of a call stands. So transcripts go before `otel`, which says less, and
+        # older logs before newer ones, since a fork repeats its parent's calls under new times.
         logs = sorted(self._changed_logs())
         done, total, committed = 0, sum(log.stat[0] for log in logs), time.monotonic()
         for changed in logs:

@@ -96,9 +96,11 @@ class Dialogue:
         if returned := _RETURNED_PLAN.match(text):
             yield from self._plan_returned(returned[1], time)
             return
-        if prose is not None and time is not None:
-            yield replace(prose, answer=text, answered_time=time)
         rejections, self._rejections = self._rejections, []
+        if prose is not None and time is not None:  # one message answers one question: the latest
+            yield from (self._approval(each, time) or _wordless(each) for each in rejections)
+            yield replace(prose, answer=text, answered_time=time)
+            return
         for rejection in rejections:
             answered = replace(rejection.question, answer=text, answered_time=rejection.time)
             yield self._approval(rejection, time or rejection.time) or answered
@@ -106,12 +108,9 @@ class Dialogue:
     def unfinished(self) -> Iterator[Answer]:
         yield from (question for question, _ in self._open.values())
         for rejection in self._rejections:
-            question, time = rejection
-            if question.kind == "permission":
-                yield replace(question, verdict="redirected", answered_time=time)
-            else:
-                dismissed = replace(question, dismissed="rejected", dismissed_time=time)
-                yield self._approval(rejection, time + _RETURNS_WITHIN) or dismissed
+            yield self._approval(rejection, rejection.time + _RETURNS_WITHIN) or _wordless(
+                rejection
+            )
 
     def _chosen(self, choice: Answer, parts: list[Question], answers: dict[str, str]) -> Answer:
         """One call is one question to the queen, since the person was stopped once."""
@@ -148,6 +147,13 @@ class Dialogue:
             for note in notes.get(f"rejected {plan}", _PlanNote):
                 if note.since <= time <= note.until:
                     yield note.accepted
+
+
+def _wordless(rejection: _Rejection) -> Answer:
+    question, time = rejection
+    if question.kind == "permission":
+        return replace(question, verdict="redirected", answered_time=time)
+    return replace(question, dismissed="rejected", dismissed_time=time)
 
 
 def _asking(choice: Answer, part: Question) -> Answer:

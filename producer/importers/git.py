@@ -90,7 +90,9 @@ class Git:
             a: files for a, files in written.items() if a == committer or _is_sure(commit, files)
         }
         if not work and committer is None and re.search(_BY_AGENT, commit.message, re.I | re.M):
-            committer = Author(_UNKNOWN_SESSION + commit.hash[:12], self._context.engineer)
+            committer = Author(
+                _UNKNOWN_SESSION + commit.hash[:12], self._context.engineer, self._repo
+            )
         if committer is not None and not work:  # written through the shell
             return {committer: {file: change.added for file, change in commit.changes.items()}}
         return work if committer is None else {committer: {}} | work
@@ -114,7 +116,7 @@ class Git:
                 session=author.session,
                 engineer=commit.author,
                 owner=author.engineer,
-                repo=self._repo,
+                repo=author.repo,
                 # Without the session's log, nothing says whether it had asked.
                 strong=not author.session.startswith(_UNKNOWN_SESSION),
                 correction=commit.subject,

@@ -32,6 +32,7 @@ _TABLES = """
 class Author(NamedTuple):
     session: str
     engineer: str | None
+    repo: str | None
 
 
 class Edit(NamedTuple):
@@ -117,4 +118,6 @@ class Notes:
         self.put("days", str(day), day)
 
     def _author(self, call: Call) -> Author:
-        return Author(clean_text("session", call.session.id), call.session.engineer)
+        session = call.session
+        repo = session.repo and clean_text("repo", session.repo)
+        return Author(clean_text("session", session.id), session.engineer, repo)

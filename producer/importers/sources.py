@@ -15,7 +15,6 @@ from beliefwax.producer.importers.lines import LogFile, repair
 from beliefwax.producer.importers.otel import OpenTelemetry
 from beliefwax.producer.importers.reader import LogReader
 
-# A transcript says more of a call than OpenTelemetry does, and the first to be read stands.
 READERS: dict[str, type[LogReader]] = {
     reader.source: reader for reader in (ClaudeCode, Codex, OpenTelemetry)
 }

@@ -121,6 +121,16 @@ def test_a_rejection_takes_its_feedback_or_the_next_typed_message(log, out):
     assert [veto["id"] for veto in events_in(out, "vetoes")] == ["interruption:b"]
 
 
+def test_one_message_does_not_answer_a_choice_and_the_question_after_it(log, out):
+    clarify = f"{REJECTED}the user said:\nThe user wants to clarify these questions."
+    transcript = Transcript().calls("q", "AskUserQuestion", questions=[choice("Which?")])
+    import_into(
+        out, transcript.gets("q", clarify, True).says("What is unclear?").hears("all").save(log)
+    )
+    said = [(a["kind"], a.get("answer"), a.get("dismissed")) for a in events_in(out, "answers")]
+    assert said == [("choice", None, "rejected"), ("prose", "all", None)]
+
+
 def test_a_prose_question_is_the_last_thing_said_in_its_turn(log, out):
     transcript = Transcript().says("Is it here?").runs("t", "ls").hears("hurry")
     transcript.calls("r", "Read", file_path="src/cart.py").gets("r")
