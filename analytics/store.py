@@ -13,9 +13,9 @@ from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, misspelt, unknown
 from beliefwax.analytics.results.shares import EXPLAIN
 from beliefwax.connectors.store.durable import replacing
-from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.rules import Table, read_table, rules_from
+from beliefwax.schemas.rules import Rules, Table, read_table, rules_from
 
 log = logging.getLogger(__name__)
 
@@ -159,18 +159,18 @@ class Store:
                 paths.append(path)
         return paths
 
+    def _manifest(self) -> Manifest:
+        return self._folder.existing_manifest()
+
+    def _ledgers(self, manifest: Manifest, rules: Rules) -> Ledgers:
+        return Ledgers(self._folder, manifest, rules)
+
 
 def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
     """One view of the store, for beliefwax's own code that reads several things at once."""
-    folder = store._folder
-    manifest = folder.manifest()
-    if manifest is None:
-        raise BeliefwaxError(
-            f"{folder.path}: no store here; name one with --store, "
-            "or make one with `beliefwax run` or `beliefwax demo`"
-        )
+    manifest = store._manifest()
     rules = manifest.pinned_rules()
     for changes, origin in ((store._query_rules, str(store._rules_file)), (query_rules, "options")):
         if changes:
             rules = rules_from({"query": changes}, origin, rules)
-    return Ledgers(folder, manifest, rules)
+    return store._ledgers(manifest, rules)
