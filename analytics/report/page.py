@@ -8,6 +8,7 @@ from plotly.offline import get_plotlyjs
 
 from beliefwax.analytics.report.contents import findings, sections, title
 from beliefwax.analytics.report.parts import label
+from beliefwax.analytics.report.subjects.escalations import UNDECIDED
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.schemas.wording import counted
 
@@ -25,7 +26,7 @@ def write_page(survey: Survey, path: Path) -> None:
         "event": int(survey.result("status")["read"].sum()),
         "agent": survey.agents,
         "place": survey.result("ranking").height,
-        "answer": survey.result("yield")["answered"].item(),
+        "answer": sum(survey.result("yield").select("answered", *UNDECIDED).row(0)),
     }
     evidence = sections(survey)
     views = (view for each in evidence for panel in each.panels for view in panel.views.values())

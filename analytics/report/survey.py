@@ -30,7 +30,9 @@ class Survey:
         self.ledgers = ledgers
         self.rules = ledgers.rules
         self.path = ledgers.folder.path
-        self.dimensions = ["overall", *self.rules.places.dimensions]
+        self.dimensions = list(self.rules.places.dimensions)
+        if len(self.dimensions) > 1:  # else it would say everything twice
+            self.dimensions.insert(0, "overall")
         self._options = [] if self.path == Path("out") else ["--store", str(self.path)]
         self._rules_option = [] if rules_file is None else ["--rules", str(rules_file)]
         self._results: dict[tuple[Any, ...], pl.DataFrame] = {}
@@ -85,7 +87,8 @@ class Survey:
 
     @cached_property
     def shifts(self) -> pl.DataFrame:
-        return shifts.shifts(self.timeline, self.rules)
+        rows = shifts.shifts(self.timeline, self.rules)
+        return rows.filter(pl.col("dimension").is_in(self.dimensions))
 
     @cached_property
     def _sample(self) -> pl.Series | None:
@@ -158,7 +161,7 @@ def ends_and(
         return rows, ""
     index, is_named = pl.int_range(pl.len()), pl.col("place").is_in(list(named))
     shown = rows.filter((index < most // 2) | (index >= rows.height - most // 2) | is_named)
-    also = ", and those that a finding names" if shown.height > most // 2 * 2 else ""
+    also = ", and those that a finding is about" if shown.height > most // 2 * 2 else ""
     return shown, f" These are {shown.height} of {rows.height:,} places: both ends{also}."
 
 

@@ -1,14 +1,17 @@
 """The analytics see only the events, and must find what the simulator planted in them."""
 
 import random
+import subprocess
 
 import pytest
 
-from beliefwax.analytics.report import Survey, findings, survey
+from beliefwax.analytics import Store
+from beliefwax.analytics.report import survey
 from beliefwax.analytics.store import open_ledgers
 from beliefwax.producer.simulator import simulate
+from tests.analytics.visits import headlines, rated, visit
 from tests.model_cases import run, stored
-from tests.support import Operator, episode
+from tests.support import COMMAND, Operator, episode
 
 
 def simulated(path, streams, **options):
@@ -16,11 +19,6 @@ def simulated(path, streams, **options):
     for stream in streams:
         operator.feed(stream, (path / f"events/{stream}.jsonl").read_bytes().splitlines())
     return story, stored(path / "out", operator)
-
-
-def headlines(store):
-    with open_ledgers(store) as ledgers:
-        return [finding.headline for finding in findings(Survey(ledgers))]
 
 
 def about(word, lines):
@@ -32,7 +30,8 @@ def test_the_planted_story_is_found_and_no_other(tmp_path, seed):
     story, store = simulated(tmp_path, ["episodes", "answers", "vitals"], events=8000, seed=seed)
     found = headlines(store)
 
-    assert "unfair" in about(f"find {story.unfair_depot} ", found)[0]
+    assert "unfair" in about(story.unfair_depot, about("wors", found))[0]
+    assert not any(about(place, found) for place in story.steady_places)
     assert story.fair_depot in store.ranking()["place"][0]
     assert about("hearsay", found) == [f"The bad name of {story.rumoured_place} is hearsay"]
     assert about("rubber", found) == [f"{story.stamping_engineer} rubber-stamps"]
@@ -66,3 +65,18 @@ def test_two_camps_are_a_split(tmp_path):
     assert "Opinion on depot is split" in headlines(
         run(tmp_path, "episodes", map(visit, range(200)))
     )
+
+
+def test_commands_carry_the_rules_and_bear_any_name(tmp_path):
+    place, rules = "-it's\u202e \\ $odd", tmp_path / "my rules.toml"
+    rules.write_text("query.overall.quality = 2")
+    rated(tmp_path, [visit(1, place, 0.25)])
+    with open_ledgers(Store(tmp_path)) as ledgers:
+        command = survey.Survey(ledgers, rules).command
+    for line, expected in (
+        (command("query", "track-record", "--place", place), "0.5000"),
+        (command("explain", "agent-1", place), "0.0500"),
+    ):
+        assert line.isprintable()
+        script = f'beliefwax() {{ {" ".join(COMMAND)} "$@"; }}; {line}'
+        assert expected in subprocess.check_output(["bash", "-c", script], text=True)

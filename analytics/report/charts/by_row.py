@@ -11,12 +11,12 @@ from beliefwax.schemas.wording import score
 
 
 class _Axis:
-    """Spans some values, and marks a reference among them."""
+    """Spans some values, and marks references among them."""
 
-    def __init__(self, values: Iterable[float], reference: float) -> None:
-        values = [*values, reference]
+    def __init__(self, values: Iterable[float], *references: float) -> None:
+        values = [*values, *references]
         self._least, self._span = min(values), max(values) - min(values)
-        self._rule = self.mark("rule", reference, reference, GREY)
+        self._rules = [self.mark("rule", each, each, GREY) for each in references]
 
     def mark(
         self, kind: Literal["rule", "range", "box", "bar", "dot"], a: float, b: float, colour: str
@@ -26,7 +26,7 @@ class _Axis:
         return Mark(kind, start, end, colour)
 
     def plot(self, *marks: Mark) -> Cell:
-        return Cell("", "plot", marks=(self._rule, *marks))
+        return Cell("", "plot", marks=(*self._rules, *marks))
 
     def interval(self, value: float, low: float, high: float, colour: str) -> Cell:
         return self.plot(
@@ -117,7 +117,7 @@ def intervals(
     is_half: bool = False,
 ) -> Panel:
     """A rate with its interval for each row, on an axis from 0 to 100%, and then its `counts`."""
-    axis = _Axis([1], 0)
+    axis = _Axis([], 0, 1)
     rows = [
         [
             cell(row[name] or "(not given)"),

@@ -18,40 +18,59 @@ from beliefwax.analytics.report.parts import (
 )
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.analytics.results.queen import wilson
+from beliefwax.schemas.verdicts import AGREEMENT
 from beliefwax.schemas.wording import counted, duration
 
 _FALSE_ALARMS = 0.01
 _GROUPS_SHOWN = 12
 _MOST_DAYS = 90
+UNDECIDED = ("asked_back", "informed", "unclear")
 _RESERVATIONS = ["but", "no", "not", "if", "after", "only", "unless", "except"]
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
     team = survey.result("yield").row(0, named=True)
     if team["answered"]:
-        neither = sum(team[name] for name in ("asked_back", "informed", "unclear", "one_sided"))
-        whole = "yes-or-no answers" if neither else "questions put to engineers"
-        yield Finding(
-            "yield",
-            "plain",
-            f"{team['share']:.0%} of the {whole} changed the plan",
-            f"Of {counted(team['answered'], 'answer')}, {team['stamps']:,} only said yes. Allowing "
-            f"for chance, the share is {team['share_low']:.0%} to {team['share_high']:.0%}."
-            + f" It leaves out {neither:,} that were neither yes nor no, or one-sided."
-            * bool(neither),
-            survey.command("query", "yield", "--by", "kind"),
-        )
+        yield _share(survey, team)
         yield from _stampers(survey)
         yield from _unlisted_yes(survey)
     if team["missed"]:
         yield Finding(
             "yield",
             "bad",
-            f"Agents should have asked first in {counted(team['missed'], 'case')}",
-            "The work had merged when a person vetoed it or had to fix it, and its session had "
-            "raised no question.",
+            f"In {counted(team['missed'], 'case')}, work that was never asked about was vetoed or "
+            "fixed",
+            "The work had merged, and its session had raised no question by then. A fix of the "
+            "work of two sessions counts twice.",
             survey.command("query", "misses"),
         )
+
+
+def _share(survey: Survey, team: dict[str, Any]) -> Finding:
+    """The headline is of all answers: a share of those that decided would overstate it."""
+    undecided = sum(team[name] for name in UNDECIDED)
+    answers = team["answered"] + undecided
+    interval = f"{team['share_low']:.0%} to {team['share_high']:.0%}"
+    detail = (
+        f"Of {counted(answers, 'answer')}, {team['no']:,} changed it and {team['stamps']:,} let "
+        "the agent go on. "
+    )
+    if undecided:
+        detail += (
+            f"The other {undecided:,} asked back, gave a fact or were unclear. Among those that "
+            f"decided, the share is {team['share']:.0%}, or {interval} allowing for chance."
+        )
+    else:
+        detail += f"Allowing for chance, the share is {interval}."
+    if team["one_sided"]:
+        detail += f" This leaves out {counted(team['one_sided'], 'question')} from one-sided logs."
+    return Finding(
+        "yield",
+        "plain",
+        f"{team['no'] / answers:.0%} of the answers to agents' questions changed the plan",
+        detail,
+        survey.command("query", "yield", "--by", "kind"),
+    )
 
 
 def _stampers(survey: Survey) -> Iterator[Finding]:
@@ -75,9 +94,9 @@ def _stampers(survey: Survey) -> Iterator[Finding]:
             "yield",
             "bad",
             f"{label(row['engineer'])} rubber-stamps",
-            f"They said yes to {row['stamps']:,} of {counted(row['answered'], 'question')}"
+            f"They said yes in {row['stamps']:,} of {counted(row['answered'], 'decision')}"
             + ("" if wait is None else f", typically after {duration(wait)}")
-            + f". The others said yes to {1 - row['others']:.0%}."
+            + f". The others said yes in {1 - row['others']:.0%}."
             + f" In all, {rows.height:,} engineers do so." * (rows.height > MOST_OF_A_KIND),
             survey.command("query", "yield", "--by", "engineer"),
         )
@@ -114,12 +133,14 @@ def _escalations(survey: Survey) -> Iterator[Panel]:
     team = survey.result("yield").row(0, named=True)
     if team["answered"] or team["missed"]:
         yield from _over_time(survey, team)
-    for group in ("kind", "engineer") if team["answered"] else ():
-        counts = survey.result("yield", by=group).drop_nulls("share")
+    yield from _verdicts(survey)
+    for group in ("kind", "engineer"):
+        counts = survey.result("yield", by=group).drop_nulls([group, "share"])
         shown = counts.sort("share_high", group).head(_GROUPS_SHOWN).sort("share", descending=True)
         yield charts.intervals(
             f"Answers that changed the plan, by {group}",
-            f"The lowest {shown.height} of {counts.height:,}." * (counts.height > shown.height),
+            "Among those that said yes or no, on a line from 0 to 100%."
+            + f" The lowest {shown.height} of {counts.height:,}." * (counts.height > shown.height),
             shown,
             name=group,
             value="share",
@@ -128,7 +149,8 @@ def _escalations(survey: Survey) -> Iterator[Panel]:
             counts=("answered",),
             is_half=True,
         )
-    yield table("The commonest noes", survey.result("no-answers"), "answer", "times", is_half=True)
+    repeated = survey.result("no-answers").filter(pl.col("times") > 1)
+    yield table("Noes that recur", repeated, "answer", "times", is_half=True)
     yield table(
         "Still open, the oldest first",
         survey.result("open-escalations"),
@@ -152,7 +174,7 @@ def _over_time(survey: Survey, team: dict[str, Any]) -> Iterator[Panel]:
     weeks, rules = survey.result("yield", by="week"), survey.rules.query
     yield Panel(
         "The share of answers that changed the plan, by week",
-        "With 95% intervals. A week starts on Monday.",
+        "Among those that said yes or no, with 95% intervals. A week starts on Monday.",
         {"": charts.shares(answered, "week")}
         if (answered := weeks.drop_nulls("share")).height
         else {},
@@ -174,6 +196,25 @@ def _over_time(survey: Survey, team: dict[str, Any]) -> Iterator[Panel]:
         "",
         survey.result("yield", by=period),
         period=period,
-        series={"no": "changed the plan", "stamps": "only said yes", "missed": "missed"},
+        series={"no": "changed the plan", "stamps": "let the agent go on", "missed": "missed"},
         below=["missed"],
     )
+
+
+def _verdicts(survey: Survey) -> Iterator[Panel]:
+    columns = ("no", "stamps", *UNDECIDED, "one_sided")
+    kinds = survey.result("yield", by="kind").filter(pl.sum_horizontal(columns) > 0)
+    notes = []
+    if kinds["kind"].is_in(list(survey.rules.queen.reading.kinds)).any():
+        notes.append(
+            "Where a log states no decision, word rules read the answer. The default rules agree "
+            f"with {AGREEMENT.share:.0%} of {AGREEMENT.answers} model-labelled answers that they "
+            "were not written for."
+        )
+    if kinds["one_sided"].sum():
+        notes.append(
+            "One-sided answers never enter a share, as their logs omit approvals or all decisions. "
+            "For Claude Code, `beliefwax import otel` reads the other side."
+        )
+    if notes:
+        yield table("Verdicts by kind", kinds, "kind", *columns, note=" ".join(notes))

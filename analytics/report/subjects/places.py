@@ -15,6 +15,7 @@ from beliefwax.schemas.wording import counted, score
 Row = dict[str, Any]
 
 _CARDS_A_SIDE = 2
+_VERDICTS_SHOWN = 40
 _FEWEST_RANKED = 4  # among fewer places, a difference in rank means little
 _ENOUGH = (
     f"A verdict needs {FEWEST_EPISODES} episodes from {FEWEST_AGENTS} agents at the place, and "
@@ -167,13 +168,15 @@ def sections(survey: Survey) -> Iterator[Section]:
 
 def _records(survey: Survey, named: list[str]) -> Panel:
     standings = survey.standings
+    clearest = standings.filter(pl.col("side") != 0).sort(-pl.col("lead").abs(), "place")
+    named = [*named, *clearest["place"].head(_VERDICTS_SHOWN)]
     shown, note = ends_and(standings, named)
     judged = standings.filter(pl.col("is_judged") | pl.col("place").is_in(named))
     if unjudged := int((~standings["is_judged"]).sum()):
         few = counted(unjudged, "place has", "places have")
         if note and unjudged < standings.height:  # else the ends would be mostly chance
             shown, note = ends_and(judged, named)
-            few = f"{few} too few, and only those that a finding names are counted here"
+            few = f"{few} too few, and are left out unless a finding names them"
         else:
             few = f"{few} too few"
         note += f" {_ENOUGH} {few}."
