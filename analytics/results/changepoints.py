@@ -45,7 +45,8 @@ class Change(NamedTuple):
     before: float
     after: float
     p_value: float
-    was_given: bool
+    given: int | None
+    """The given edge that it stands for, if any."""
 
 
 def changes(
@@ -57,8 +58,8 @@ def changes(
     `given` some edges, each with the change to expect. Those need no search, only a test.
     """
     kept = _prune(series, dict.fromkeys(given, 1.0), least, level, given)
-    given = {change.edge: given[change.edge] for change in kept}
-    p_values = dict.fromkeys(given, 1.0)
+    p_values = {change.edge: 1.0 for change in kept}
+    fixed = set(p_values)
     while True:
         edges = [0, *sorted(p_values), len(series.sums)]
         p_value, cuts = min(_best_cuts(series, edges, at) for at in range(len(edges) - 1))
@@ -67,7 +68,7 @@ def changes(
         p_values |= dict.fromkeys(cuts, p_value * searches)
         edges = sorted([*edges, *cuts])
         for at in range(1, len(edges) - 1):  # a cut made early may have been a compromise
-            if (old := edges[at]) not in given:
+            if (old := edges[at]) not in fixed:
                 part = series.part(edges[at - 1], edges[at + 1])
                 edges[at] = edges[at - 1] + _oddest(part, *_steps(len(part.sums)))[0]
                 p_values[edges[at]] = p_values.pop(old)
@@ -87,10 +88,12 @@ def _prune(
         for at, edge in enumerate(edges[1:-1], 1):
             change, p_value = levels[at] - levels[at - 1], p_values[edge]
             # A change of the other sign, or several times the size, has a cause of its own.
-            if edge in given and 0 < change / given[edge] < 3:
+            near = (each for each in given if abs(each - edge) * _PERIODS <= edges[-1])
+            match = next((each for each in near if 0 < change / given[each] < 3), None)
+            if match is not None:
                 last = edges[at + 1]
-                p_value = max(_tests(series, edges, edges[at - 1], edge, last, last))
-            found.append(Change(edge, levels[at - 1], levels[at], p_value, edge in given))
+                p_value = min(p_value, max(_tests(series, edges, edges[at - 1], edge, last, last)))
+            found.append(Change(edge, levels[at - 1], levels[at], p_value, match))
             if abs(change) <= least or p_value > level:
                 weak.append((abs(change), edge))
         if not weak:

@@ -112,9 +112,9 @@ def _shifts_in(
         bin_at = {int(bins.searchsorted(at)): at for at in common if bins[0] < at <= bins[-1]}
         given = {edge: common[at] for edge, at in bin_at.items()}
         found = changes(series, _LEAST_SIZE * deviation, _FALSE_ALARMS, tests, given)
-        for edge, before, after, p_value, is_shared in found:
-            at = bin_at[edge] if is_shared else bins[edge]
-            yield place, dimension, at, before, after, p_value, is_shared
+        for edge, before, after, p_value, match in found:
+            at = bins[edge] if match is None else bin_at[match]
+            yield place, dimension, at, before, after, p_value, match is not None
 
 
 def _shared_shifts(places: list[_History]) -> Iterator[tuple[int, float, float, float]]:

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from beliefwax.analytics import BeliefwaxError
+from tests.analytics.visits import cards, headlines, rated, visit
 from tests.model_cases import run
 from tests.support import NOON, episode
 
@@ -56,3 +57,61 @@ def test_with_no_ticks_a_shift_is_dated_by_time(tmp_path):
     assert shift["tick"] is None
     assert shift["time"].timestamp() - NOON / 1000 == pytest.approx(450, abs=10)
     assert store.query("shifts", until=shift["time"], dimension="safety").is_empty()
+
+
+def seasons(mean, places="abcdef", seed=0):
+    rng = random.Random(seed)
+    return [
+        visit(rng.randrange(20), place, rng.gauss(mean(place, tick), 0.3), tick=tick)
+        for tick in range(400)
+        for place in places
+    ]
+
+
+def test_a_change_that_all_places_share_is_one_finding(tmp_path):
+    def mean(place, tick):
+        return 0.4 - 0.4 * (tick >= 250) - 0.6 * (place == "f" and tick < 100)
+
+    store = rated(tmp_path, seasons(mean))
+    shifts = store.query("shifts", dimension="quality")
+    assert sorted(shifts.filter("shared")["place"]) == ["(all places)", *"abcdef"]
+    assert shifts.filter("shared")["tick"].unique().item() == pytest.approx(250, abs=5)
+    assert shifts.filter(shared=False)["place"].item() == "f"
+    assert store.query("shifts", place="f", dimension="quality").equals(shifts.filter(place="f"))
+    shared, own = (card.headline for card in cards(store) if card.topic == "trends")
+    assert shared.startswith("Most places got worse in quality around tick 2")
+    assert own.startswith("f ")
+
+
+def test_a_change_at_the_busiest_place_is_its_own(tmp_path):
+    visits = seasons(lambda place, tick: -0.6 * (place == "a" and tick >= 250), "aaaaaabcd")
+    shifts = rated(tmp_path, visits).query("shifts", dimension="quality")
+    assert shifts.select("place", "shared").rows() == [("a", False)]
+
+
+def test_traffic_that_moves_to_worse_places_is_no_shift(tmp_path):
+    visits = seasons(lambda place, tick: 0.5 if place in "abc" else -0.5)
+    visits = [
+        each
+        for each in visits
+        if each["tick"] % 4 == 0 or (each["location_id"] in "abc") == (each["tick"] < 200)
+    ]
+    assert rated(tmp_path, visits).query("shifts").is_empty()
+
+
+def test_a_spell_that_is_over_is_told_as_one_and_the_worst_place_as_the_worst(tmp_path):
+    visits = seasons(lambda place, tick: -0.9 if place == "a" and 50 <= tick < 120 else 0.5)
+    assert headlines(rated(tmp_path, visits))[:2] == [
+        "a has the worst track record",
+        "a had a bad spell in quality from tick 50 to tick 120",
+    ]
+
+
+def test_an_episode_with_no_tick_is_left_out_aloud(tmp_path, caplog):
+    visits = seasons(lambda place, tick: -0.6 * (tick >= 250), "a")
+    store = rated(tmp_path, [visit(0, "a", 0), *visits])
+    assert store.query("shifts", dimension="quality").height == 1
+    assert caplog.messages == ["shifts leaves out 1 episode with no tick."]
+    page = store.report().read_text()
+    assert "This leaves out 1 episode with no tick." in page
+    assert "Mean belief over time" in page
