@@ -11,7 +11,7 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.wording import counted
+from beliefwax.schemas.wording import counted, shortened
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,10 @@ class Query:
 
     def prefix(self, ledgers: Ledgers, ledger: str) -> pl.LazyFrame:
         """The rows up to `as_of` and `as_of_tick`, by the ledger's `seen_time` and `seen_tick`."""
-        rows = ledgers.scan(ledger)
+        return self.up_to(ledgers.scan(ledger), ledger)
+
+    def up_to(self, rows: pl.LazyFrame, ledger: str) -> pl.LazyFrame:
+        """`prefix`, of some of a ledger's rows."""
         for unit, limit in (("time", self.as_of), ("tick", self.as_of_tick)):
             if limit is not None:
                 columns = rows.collect_schema().names()
@@ -139,15 +142,20 @@ def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | Non
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> BeliefwaxError:
     """An error that offers the nearest names."""
-    known = list(known)
-    wanted = name.casefold()
+    known, wanted = list(known), name.casefold()
     within = sorted((each for each in known if wanted in each.casefold()), key=len)
-    near = list(dict.fromkeys(within + get_close_matches(name, known, n=3, cutoff=0.5)))[:3]
-    if near:
+    name, known = brief(name), list(map(brief, known))  # matching takes quadratic time, too
+    close = get_close_matches(name, known, n=3, cutoff=0.5)
+    if near := list(dict.fromkeys([*map(brief, within[:3]), *close]))[:3]:
         hint = f"did you mean {' or '.join(near)}?"
     else:
         hint = f"try {', '.join(known[:30])}" if known else "the store has none yet"
     return BeliefwaxError(f"no {kind} is called `{name}`; {hint}")
+
+
+def brief(name: str) -> str:
+    """Fit for a message. A name may be as long as a record."""
+    return shortened(name, 120)
 
 
 def _flag(name: str) -> str:
@@ -167,7 +175,8 @@ def _moment(name: str, value: date | str | None, of_day: time) -> datetime | Non
             value = datetime.fromisoformat(value)
         except ValueError:
             raise BeliefwaxError(
-                f"{_flag(name)}: `{value}` is not ISO 8601; write 2026-03-04 or 2026-03-04T12:00Z"
+                f"{_flag(name)}: `{brief(value)}` is not ISO 8601; "
+                "write 2026-03-04 or 2026-03-04T12:00Z"
             ) from None
     if value is None:
         return None

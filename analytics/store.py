@@ -1,5 +1,6 @@
 """The way into a store, for Python and the command line alike."""
 
+import io
 import logging
 import re
 from pathlib import Path
@@ -8,14 +9,15 @@ from typing import Any
 import polars as pl
 
 from beliefwax.analytics.catalog import RESULTS
-from beliefwax.analytics.diff import compare
+from beliefwax.analytics.diff import changed_rules, compare
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.analytics.query import Query, misspelt, unknown
-from beliefwax.analytics.results.shares import EXPLAIN
+from beliefwax.analytics.query import Query, brief, misspelt, unknown
+from beliefwax.analytics.results.explain import EXPLAIN
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules, Table, read_table, rules_from
+from beliefwax.schemas.wording import shortened
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +25,14 @@ log = logging.getLogger(__name__)
 class Store:
     """Reads a store, even while a flow writes to it. Each call sees what is published by then.
 
-    `rules` names a rules file whose `[query]` section is laid over the store's own.
+    `rules` names a rules file whose `[query]` section is laid over the store's own. Its other
+    rules act when events are applied, so any that differ from the store's get a warning.
     """
 
     def __init__(self, path: Path | str = "out", *, rules: Path | str | None = None) -> None:
         self._folder = StoreFolder(Path(path))
         self._rules_file = None if rules is None else Path(rules)
-        self._query_rules = {} if rules is None else read_table(Path(rules)).get("query", {})
+        self._rules = {} if rules is None else read_table(Path(rules))
 
     def query(self, name: str, **options: Any) -> pl.DataFrame:
         """A named result. Options are the command line's: `agent="a"`, `as_of_tick=100`.
@@ -91,6 +94,7 @@ class Store:
         """The episodes behind a belief, the largest first. Each score's column sums to the score.
 
         What is left of a place's initial values, if it has any, is a row with no `episode_id`.
+        `words` holds an episode's `details.summary` and `details.error`, where events are kept.
         Options: `by="tag"` or `by="channel"` for totals, `as_of` and `as_of_tick`.
         """
         query = EXPLAIN.ask(options | {"agent": str(agent), "place": str(place)})
@@ -137,7 +141,7 @@ class Store:
                 message = str(error).partition("\n")[0]
                 if missing := re.search(r"relation '(.*)' was not found", message):
                     raise unknown("table", missing[1], [*RESULTS, *ledgers.declared]) from None
-                raise BeliefwaxError(f"SQL: {message}") from None
+                raise BeliefwaxError(f"SQL: {shortened(message, 400)}") from None
 
     def analyze(self) -> list[Path]:
         """Write every result to `results/NAME.parquet`, each replaced in one step.
@@ -154,8 +158,9 @@ class Store:
                     log.warning("Left out %s", refusal)
                     path.unlink(missing_ok=True)  # an earlier one would pass for today's
                     continue
-                with replacing(path) as scratch:
-                    rows.collect().write_parquet(scratch)
+                # Through memory, since Polars would hide a full disk in an error of its own.
+                rows.collect().write_parquet(encoded := io.BytesIO())
+                _write(path, encoded.getbuffer())
                 paths.append(path)
         return paths
 
@@ -169,8 +174,45 @@ class Store:
 def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
     """One view of the store, for beliefwax's own code that reads several things at once."""
     manifest = store._manifest()
-    rules = manifest.pinned_rules()
-    for changes, origin in ((store._query_rules, str(store._rules_file)), (query_rules, "options")):
-        if changes:
-            rules = rules_from({"query": changes}, origin, rules)
+    rules, origin = manifest.pinned_rules(), str(store._rules_file)
+    if store._rules:
+        _warn_of_model_rules(store._rules, origin, rules)
+        rules = _with_query_rules(store._rules.get("query", {}), origin, rules)
+    if query_rules:
+        rules = _with_query_rules(query_rules, "options", rules)
     return store._ledgers(manifest, rules)
+
+
+def _with_query_rules(changes: Table, origin: str, under: Rules) -> Rules:
+    """A store may have pinned a negative cost, and must still open."""
+    rules = rules_from({"query": changes}, origin, under)
+    for name, what in (("alpha", "a rubber stamp"), ("beta", "a miss")):
+        if (cost := getattr(rules.query, name)) < 0 and cost != getattr(under.query, name):
+            raise BeliefwaxError(
+                f"{origin}: {name} is the cost of {what}, so it must be 0 or more, not {cost:g}"
+            )
+    return rules
+
+
+def _warn_of_model_rules(given: Table, origin: str, pinned: Rules) -> None:
+    changes = [
+        brief(name)
+        for name, _, value in changed_rules(pinned, rules_from(given, origin, pinned))
+        if value is not None and name.partition(".")[0] not in ("query", "duplicates", "events")
+    ]
+    if changes:
+        log.warning(
+            "%s: %s cannot change a result that is stored, so these numbers follow the store's own "
+            "rules; only [query] applies here. `beliefwax replay --rules` makes a store with them.",
+            origin,
+            ", ".join(changes[:3]) + f" and {len(changes) - 3:,} more" * (len(changes) > 3),
+        )
+
+
+def _write(path: Path, content: memoryview) -> None:
+    try:
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    except OSError as error:
+        error.filename = str(path)  # a failed write names no file
+        raise

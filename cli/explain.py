@@ -37,7 +37,8 @@ def explain(
     import polars as pl
 
     from beliefwax.analytics import Store
-    from beliefwax.analytics.results.shares import ABOUT, totals
+    from beliefwax.analytics.query import brief
+    from beliefwax.analytics.results.explain import ABOUT, totals
     from beliefwax.cli.output import write, write_sections
 
     shares = Store(store, rules=rules).explain(
@@ -55,10 +56,13 @@ def explain(
     largest = shares.head(_EPISODES_SHOWN).select(
         labelled, clock, "tags", "channel", pl.exclude(ABOUT)
     )
+    if largest["words"].is_null().all():
+        largest = largest.drop("words")
+    shares = shares.drop("words")
     more = "; --format csv gives all" if shares.height > _EPISODES_SHOWN else ""
     sections = [
         (
-            f"What {agent} believes about {place}",
+            f"What {brief(agent)} believes about {brief(place)}",
             shares.select(pl.exclude(ABOUT).sum(), episodes=episodes),
         ),
         *(

@@ -79,3 +79,17 @@ def test_first_hand_and_hearsay_sum_to_the_mean(talked_about):
 def test_explain_says_why_there_is_no_such_belief(talked_about, agent, place, message):
     with pytest.raises(BeliefwaxError, match=message):
         talked_about.explain(agent, place)
+
+
+def test_explain_gives_each_episodes_own_words(tmp_path):
+    events = [
+        episode(1, details={"summary": "Run the tests", "error": "no such package"}),
+        episode(1, details={"summary": "a repeat, which changes nothing"}),
+        episode(1, tick=1, details={"summary": "Run them again"}),
+        episode(1, owner_agent_id="agent-2", details={"summary": "another agent's"}),
+        episode(2),
+    ]
+    shares = (
+        run(tmp_path, "episodes", events).explain("agent-1", "depot").sort("episode_id", "tick")
+    )
+    assert shares["words"].to_list() == ["Run the tests: no such package", "Run them again", None]

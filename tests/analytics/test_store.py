@@ -1,4 +1,5 @@
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
@@ -109,3 +110,42 @@ def test_saved_reductions_equal_a_full_scan_also_after_a_crash(tmp_path, monkeyp
     beliefwax("run", "events", cwd=tmp_path)
     check()
     assert read() == 6000
+
+
+def test_a_huge_name_is_cut_in_every_hint(tmp_path, caplog):
+    huge = "x" * 900_000
+    store = run(tmp_path, "episodes", [*EVENTS, episode(3, owner_agent_id="c", location_id=huge)])
+    store.beliefs(place=["x", "?", huge + "y"])
+    with pytest.raises(BeliefwaxError, match="it knows xxx") as raised:
+        store.explain("c", "depot")
+    assert len(caplog.messages) == 3
+    assert max(map(len, [*caplog.messages, str(raised.value)])) < 400
+
+
+def test_a_models_rule_cannot_change_a_query_and_says_so(tmp_path, caplog):
+    run(tmp_path, "episodes", EVENTS, places={"alpha": 0.2})
+    rules = tmp_path / "rules.toml"
+    rules.write_text("places.alpha = 0.2\nquery.beta = 1\nduplicates.window = 5")
+    Store(tmp_path, rules=rules).ranking()
+    assert not caplog.messages
+    rules.write_text("places.alpha = 0.5")
+    Store(tmp_path, rules=rules).ranking()
+    assert "places.alpha cannot change a result that is stored" in caplog.text
+
+
+def test_a_negative_cost_is_refused_unless_the_store_has_pinned_it(tmp_path):
+    store = run(tmp_path, "episodes", EVENTS, query={"alpha": -2})
+    assert store.team_yield(beta=0).height == 1
+    for cost in ({"alpha": -1}, {"beta": -0.5}, {"alpha": float("nan")}):
+        with pytest.raises(BeliefwaxError, match=next(iter(cost))):
+            store.team_yield(**cost)
+
+
+def test_analyze_names_a_full_disk_and_keeps_its_earlier_results(small_disk):
+    store = run(small_disk, "episodes", EVENTS)
+    path = store.analyze()[0]
+    with suppress(OSError):
+        (small_disk / "filler").write_bytes(bytes(32 << 20))
+    with pytest.raises(OSError, match=f"No space left.*{path.name}"):
+        store.analyze()
+    assert_frame_equal(pl.read_parquet(path), store.beliefs())
