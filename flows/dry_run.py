@@ -143,6 +143,6 @@ def _first_poll(reader: MappedTopics) -> Iterator[Batch]:
     with closing(reader):
         while not reader.done and time.monotonic() < deadline:
             if batches := reader.poll(Counters(), dict.fromkeys(STREAMS, 1000)):
-                yield from batches
+                yield from (batch for batch in batches if not isinstance(batch, Events))
                 return
             time.sleep(0.02)

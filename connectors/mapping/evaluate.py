@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from beliefwax.connectors.mapping.planning import FAILURES, ROW, Use, cause_of, choose_types, select
 from beliefwax.connectors.mapping.rows import InputRows
 from beliefwax.connectors.mapping.sql import Expression
-from beliefwax.connectors.mapping.types import ARROW_TYPES, convert, has_value
+from beliefwax.connectors.mapping.types import ARROW_TYPES, convert, has_value, why_misfit
 
 _TRIED_SINGLY = 8
 
@@ -71,8 +71,9 @@ def _typed(
         if to in ARROW_TYPES:
             columns[name] = convert(column, to, mark)
             is_misfit = pc.and_(columns[name].is_null(), has_value(column))
-            reason = f"the column {name} holds no {to} here"
-            misfits = dict.fromkeys(rows[np.asarray(is_misfit)].tolist(), reason) | misfits
+            texts = column.filter(is_misfit).to_pylist()
+            for row, text in zip(rows[np.asarray(is_misfit)].tolist(), texts, strict=True):
+                misfits.setdefault(row, f"the column {name} holds {why_misfit(text, to)}")
         else:
             columns[name] = pa.nulls(len(rows)) if to is None else _for_sql(column)
     frame = pl.DataFrame(pa.table(columns))

@@ -8,7 +8,7 @@ from beliefwax.connectors.mapping.rows import Batch, InputRows, input_rows
 from beliefwax.connectors.mapping.spec import Map, other_map
 from beliefwax.connectors.mapping.types import ColumnTypes
 from beliefwax.connectors.reader import Reader
-from beliefwax.schemas.messages import Counters
+from beliefwax.schemas.messages import Counters, Events
 
 _KEY = "maps"
 
@@ -46,7 +46,7 @@ class MappedTopics:
     def behind(self) -> bool:
         return self._reader.behind
 
-    def poll(self, counters: Counters, enough: Mapping[str, int]) -> Sequence[Batch]:
+    def poll(self, counters: Counters, enough: Mapping[str, int]) -> Sequence[Batch | Events]:
         polled = self._reader.poll(counters, enough)
         return [self._rows(records) for records in polled] if self._maps else polled
 

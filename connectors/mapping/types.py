@@ -71,6 +71,13 @@ def convert(column: pa.Array, to: ColumnType, mark: str | None) -> pa.Array:
     return pa.array(values, ARROW_TYPES[to]).take(distinct.indices)
 
 
+def why_misfit(text: str, to: ColumnType) -> str:
+    """What a cell holds that `convert` could not read."""
+    if to == "number" and re.fullmatch(r"-?[0-9]{1,3}[.,][0-9]{3}", text):
+        return "a number such as 1,234 or 1.234, which is ambiguous; drop any thousands mark"
+    return f"no {to} here"
+
+
 def _read(text: str, to: ColumnType, mark: str | None) -> Any:
     """In any of the forms that a plain table's cells may have."""
     with suppress(ValueError, OverflowError, Ambiguous):

@@ -119,9 +119,10 @@ def test_json_is_refused_only_for_flaws_in_what_the_map_reads(tmp_path):
 
 
 def test_decimal_commas_are_read_as_in_a_plain_table(tmp_path):
-    path = write_lines(tmp_path / "log.csv", [b"who;a", b"p;0,5", b"q;1.234,5"])
-    events = Source(path, map=load_map(write_map(tmp_path, details__x="a * 2"))).run()
-    assert details(events) == [1, 2469]
+    path = write_lines(tmp_path / "log.csv", [b"who;a", b"p;0,5", b"q;1.234,5", b"r;1.234"])
+    source = Source(path, map=load_map(write_map(tmp_path, details__x="a * 2")))
+    assert details(source.run()) == [1, 2469]
+    assert "is ambiguous" in source.dead_letters[0][1]
 
 
 def test_default_ids_follow_the_content_and_tell_equal_rows_apart(tmp_path):
