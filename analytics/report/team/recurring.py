@@ -32,11 +32,10 @@ def recurring(calls: pl.LazyFrame) -> pl.DataFrame:
     failures = calls.drop_nulls("error").with_columns(path=_path(), program=_program()).collect()
     worked = calls.filter(pl.col("outcome") == "ok", ~pl.col("tool").is_in(_SEARCHES))
     read = pl.coalesce("file", pl.col("command_line").str.extract(_READ))
+    run = pl.col("command").str.extract(r"^(\S+)")
     causes = [
         _missing(failures, "path", worked.with_columns(used=read)),
-        _missing(
-            failures, "program", worked.with_columns(used=pl.col("command").str.extract(r"^(\S+)"))
-        ),
+        _missing(failures, "program", worked.with_columns(used=run)),
         _other(failures.filter(pl.col("path").is_null(), pl.col("program").is_null())),
     ]
     return pl.concat(causes, how="diagonal").sort(
