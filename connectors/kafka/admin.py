@@ -66,9 +66,16 @@ class Admin:
             try:
                 found = self._wait(future, timeout)
             except KafkaException as error:
-                if error.args[0].code() not in _ABSENT:
+                code = error.args[0].code()
+                if code in _ABSENT:
+                    listing.absent[name] = _ABSENT[code]
+                elif code == KafkaError._BAD_MSG and len(names) > 1:
+                    # librdkafka 2.16 cannot parse Kafka 2.7's answer about several absent topics.
+                    alone = self.describe([name], timeout)
+                    listing.topics.update(alone.topics)
+                    listing.absent.update(alone.absent)
+                else:
                     raise self._unreachable(error) from None
-                listing.absent[name] = _ABSENT[error.args[0].code()]
             else:
                 listing.topics[name] = Topic(str(found.topic_id), len(found.partitions))
         self._cause = None

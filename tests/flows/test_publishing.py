@@ -44,6 +44,20 @@ def test_only_changed_beliefs_are_sent_and_versions_outlast_a_fresh_start(broker
     assert published.drop("version").rows() == Store(store).beliefs().rows()
 
 
+def test_it_starts_before_its_producers_and_publishes_in_a_codec_that_any_client_has(
+    own_broker, tmp_path
+):
+    broker = own_broker()
+    flags = ("--kafka", broker.address, "--publish", "--create-topics")
+    with Flow(*flags, "--store", tmp_path / "store", *QUICK) as flow:
+        flow.answers("/readyz", 200)
+        produce(broker.address, "episodes", episodes(0, 101))
+        flow.until(lambda: len(dict(consume(broker.address, "beliefs"))) == 101)
+        flow.stop()
+    logs = [log.read_bytes() for log in broker.folder.glob("data/beliefs-*/*.log")]
+    assert {log[22] & 7 for log in logs} - {0} == {1}  # in a batch's attributes, 1 is gzip
+
+
 def test_an_alert_reaches_its_agent(broker, prefix, tmp_path):
     create_topic(broker.address, f"{prefix}vitals")
     beat = {"id": "1", "agent": "a", "type": "heartbeat", "module": "planner"}

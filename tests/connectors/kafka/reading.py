@@ -46,6 +46,9 @@ class Reading:
     def take(self, count):
         return self.until(lambda: sum(map(len, self.polls)) >= count)
 
+    def positions(self):
+        return Positions.of([self.reader.snapshot()])
+
     def events(self):
         return pa.concat_batches([decode(poll).events for poll in self.polls]).to_pylist()
 
