@@ -32,8 +32,8 @@ class Diverged(BeliefwaxError):
     def at(cls, where: Partition, offset: int, end: int | None = None) -> "Diverged":
         found = "holds other records" if end is None else f"ends at offset {end:,}"
         return cls(
-            f"{place(where)}: the log was truncated: this store has read to offset {offset:,}, "
-            f"but the log {found}; {_START_OVER}"
+            f"{place(where)}: the log was truncated or replaced: this store has read to offset "
+            f"{offset:,}, but the log {found}; {_START_OVER}"
         )
 
     @classmethod

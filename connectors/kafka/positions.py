@@ -86,9 +86,3 @@ class Positions:
         """The last record read, unless the log begins after it."""
         last = self.last.get(where)
         return last if last is not None and last.offset >= start else None
-
-
-def survey(subscription: Subscription, saved: Positions) -> Offsets:
-    from beliefwax.connectors.kafka import survey
-
-    return survey.survey(subscription, saved)

@@ -68,6 +68,19 @@ tests:
             exp_annotations:
               summary: Kafka does not answer; the flow goes on by itself once it does.
 
+  - name: so does a long outage of the schema registry
+    interval: 1m
+    input_series:
+      - { series: 'beliefwax_registry_up{instance="a"}', values: 1 0x10 }
+    alert_rule_test:
+      - { alertname: BeliefwaxRegistryUnreachable, eval_time: 3m, exp_alerts: [] }
+      - alertname: BeliefwaxRegistryUnreachable
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: page }
+            exp_annotations:
+              summary: Records wait for the schema registry; the flow goes on once it answers.
+
   - name: lag is summed over hosts, and a backlog that drains is no alert
     interval: 1m
     input_series:

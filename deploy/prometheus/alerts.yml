@@ -1,4 +1,4 @@
-# Each host of a cluster serves its own share of the figures, so rules about streams sum them.
+# Each host of a cluster serves its own part of the figures, so rules about streams sum them.
 groups:
   - name: beliefwax
     rules:
@@ -31,6 +31,13 @@ groups:
         labels: { severity: page }
         annotations:
           summary: Kafka does not answer; the flow goes on by itself once it does.
+
+      - alert: BeliefwaxRegistryUnreachable
+        expr: beliefwax_registry_up == 0
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: Records wait for the schema registry; the flow goes on once it answers.
 
       - alert: BeliefwaxFallingBehind
         expr: >-

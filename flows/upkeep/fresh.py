@@ -11,6 +11,7 @@ from pathlib import Path
 
 from beliefwax.connectors.files.survey import why_not_rereadable
 from beliefwax.connectors.kafka.survey import why_not_replayable
+from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.connectors.store.staging import count_rows, publish
@@ -33,16 +34,17 @@ def start_over(settings: RunSettings, manifest: Manifest) -> None:
     A crash leaves the store whole, or empty with all that it held set aside.
     """
     folder, state = settings.folder, settings.state
-    committed = _committed(settings, manifest)
-    if not settings.is_disposable and (why := _why_to_keep(settings, committed)):
-        aside = _copy_aside(folder, state, committed or Committed())
-        log.warning(
-            "The old store is moved to %s, since it may be the only record: %s.", aside, why
-        )
-    rescue_alerts(folder)  # those not yet sent are still to be
-    with transaction(folder) as changes:
-        for path in (*_files_in(folder.tables, folder.imported), *_state_files(state)):
-            changes.delete(path)
+    with locks.rewriting(folder):
+        committed = _committed(settings, manifest)
+        if not settings.is_disposable and (why := _why_to_keep(settings, committed)):
+            aside = _copy_aside(folder, state, committed or Committed())
+            log.warning(
+                "The old store is moved to %s, since it may be the only record: %s.", aside, why
+            )
+        rescue_alerts(folder)  # the new store sends those that are unsent
+        with transaction(folder) as changes:
+            for path in (*_files_in(folder.tables, folder.imported), *_state_files(state)):
+                changes.delete(path)
 
 
 def _committed(settings: RunSettings, manifest: Manifest) -> Committed | None:
