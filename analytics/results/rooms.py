@@ -29,7 +29,8 @@ class Rooms:
         self.name, self._content = ("item", "container") if is_many else ("container", "item")
         """The column that names a slot, and the one that gives its content."""
         self.place = ("room", "container", "item") if is_many else ("room", "container")
-        self._last = last = last_by(rows, "room", "character", "slot").collect().lazy()
+        is_last = pl.col("seq") == pl.max("seq").over("room", "character", "slot")
+        self._last = last = rows.filter(is_last)
         self.characters = last.filter(IS_DOOR).select(
             "room", "character", "seat", inside=pl.col("type") == "enter", door_step="step"
         )

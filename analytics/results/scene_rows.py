@@ -28,13 +28,13 @@ def _still_needed(rows: pl.LazyFrame) -> pl.LazyFrame:
     than that keeps them all.
     """
     rows = rows.select(pl.exclude("id", "time", "seen_time", "source", "partition", "offset"))
-    scene = latest_scene(rows.drop("entered", "tallies"))
+    scene = latest_scene(rows.drop("entered", "tallies")).collect().lazy()
     last = scene.group_by("room", "character", "slot").agg(pl.col("seq").max())
     pairs = pl.col("character").n_unique() * pl.col("slot").n_unique()
     short = scene.group_by("room").agg(is_short=pl.len() * _PAIRS_PER_ROW < pairs)
     short = short.filter("is_short")
     believed = (
-        tallies(rows.join(last.join(short, on="room", how="anti"), on="seq", how="semi"), "room")
+        tallies(rows.filter(_is_among(last.join(short, on="room", how="anti"))), "room")
         .unpivot(["seen_step", "left_step"], index="room", value_name="step")
         .unique(["room", "step"])
         .join(scene, on=("room", "step"))
@@ -49,14 +49,14 @@ def _still_needed(rows: pl.LazyFrame) -> pl.LazyFrame:
         scene.join(short, on="room"),
         believed,
     )
-    kept = pl.concat(
-        [last.select("seq", is_last=True), *(part.select("seq", is_last=False) for part in earlier)]
-    )
-    return (
-        rows.join(kept.group_by("seq").agg(pl.col("is_last").any()), on="seq")
-        .with_columns(tallies=pl.when("is_last").then("tallies"))
-        .drop("is_last")
-    )
+    kept = rows.filter(_is_among(last, *earlier))
+    return kept.with_columns(tallies=pl.when(_is_among(last)).then("tallies"))
+
+
+def _is_among(*parts: pl.LazyFrame) -> pl.Expr:
+    """A join would hold several copies of the tallies, which may be hundreds of megabytes."""
+    chosen = pl.concat(part.select("seq") for part in parts).collect()["seq"]
+    return pl.col("seq").is_in(chosen.implode())
 
 
 SCENES = Aggregate("scene-rows", "scene_updates", _still_needed)

@@ -145,8 +145,8 @@ def _warn_of_strangers(scene: pl.LazyFrame, chain: tuple[str, ...]) -> None:
 RESULTS = (
     Result(
         "whereabouts",
-        "One row per room and item: where it is, or with `--chain A,B` where A thinks that B thinks "
-        "it is. `--why` names the event behind that.",
+        "One row per room and item: where it is, or with `--chain A,B` where A thinks that B "
+        "thinks it is. `--why` names the event behind that.",
         whereabouts,
         ("room", "item"),
         ("chain", "why", "as_of"),
