@@ -65,14 +65,17 @@ SCENES = Aggregate("scene-rows", "scene_updates", _still_needed)
 def private_news(rows: pl.LazyFrame) -> pl.LazyFrame:
     """One row per event and character who spied it, or was told it and believed."""
     heard, spied, doubted = (
-        pl.col(name).fill_null([]) for name in ("heard_by", "spied_by", "doubted_by")
+        named_in(rows, name) for name in ("heard_by", "spied_by", "doubted_by")
     )
+    # Not `list.set_difference`, which panics on an empty batch in Polars 2.
+    return pl.concat([heard, spied]).join(doubted, on=("seq", "character"), how="anti")
+
+
+def named_in(rows: pl.LazyFrame, column: str) -> pl.LazyFrame:
+    """One row for each character in a column of lists."""
     return (
-        rows.filter(pl.col("heard_by").is_not_null() | pl.col("spied_by").is_not_null())
-        .select(
-            *("room", "container", "item", "step", "seq"),
-            character=heard.list.concat(spied).list.set_difference(doubted),
-        )
+        rows.drop_nulls(column)
+        .select("room", "container", "item", "step", "seq", character=column)
         .explode("character", empty_as_null=False)
     )
 

@@ -7,7 +7,7 @@ import polars as pl
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result
 from beliefwax.analytics.results.rooms import Rooms
-from beliefwax.analytics.results.scene_rows import SCENES
+from beliefwax.analytics.results.scene_rows import SCENES, named_in
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.scenes import TRANSITIONS
 
@@ -63,12 +63,8 @@ def _onlookers(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _unseen(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Who did not openly see the event at each step."""
-    names = pl.concat_list(pl.col("missed_by", "spied_by").fill_null([]))
-    return (
-        rows.select("room", "step", name=names, missed=True)
-        .explode("name", empty_as_null=False)
-        .unique()
-    )
+    named = pl.concat(named_in(rows, column) for column in ("missed_by", "spied_by"))
+    return named.select("room", "step", name="character", missed=True).unique()
 
 
 def _label(rooms: Rooms) -> pl.Expr:
