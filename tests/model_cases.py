@@ -22,7 +22,7 @@ def at(seconds):
     return datetime.fromtimestamp(NOON / 1000 + seconds, UTC)
 
 
-def _stamp(seconds):
+def _id_and_time(seconds):
     return {"id": f"e{next(_ids)}", "ms": NOON + round(seconds * 1000)}
 
 
@@ -39,7 +39,7 @@ def scene(script, room="hall"):
     }
     return [
         {
-            **_stamp(second),
+            **_id_and_time(second),
             "room": room,
             "type": kind,
             **dict(zip(fields[kind], rest, strict=False)),
@@ -49,11 +49,17 @@ def scene(script, room="hall"):
 
 
 def record(*deltas, seconds=0, **fields):
-    return {**_stamp(seconds), "agent": "a", "sessionAction": "talked", "deltas": deltas, **fields}
+    return {
+        **_id_and_time(seconds),
+        "agent": "a",
+        "sessionAction": "talked",
+        "deltas": deltas,
+        **fields,
+    }
 
 
 def vital(kind, seconds=0, **fields):
-    return {**_stamp(seconds), "agent": "a", "type": kind, **fields}
+    return {**_id_and_time(seconds), "agent": "a", "type": kind, **fields}
 
 
 def random_scenes(seed, rooms, steps=40):
@@ -116,13 +122,13 @@ def random_vitals(seed, count):
     pick = chance.choice
 
     def fields():
-        beat = {"module": pick("lmn"), "requests": 9, "errors": pick([0, 4]), "sla_ms": 5}
-        beat |= pick([{}, {"p99_ms": pick([3, 8])}]) | pick(
+        heartbeat = {"module": pick("lmn"), "requests": 9, "errors": pick([0, 4]), "sla_ms": 5}
+        heartbeat |= pick([{}, {"p99_ms": pick([3, 8])}]) | pick(
             [{}] * 9 + [{"depends_on": [pick("lmn")]}]
         )
         return pick(
             [
-                ("heartbeat", beat),
+                ("heartbeat", heartbeat),
                 ("outcome", {"capability": "c", "outcome": chance.random()}),
                 ("resources", {"budgets": {"tokens": pick([1, 2])}, "nominal": {"tokens": 8}}),
                 ("trust", {"peer": pick("pq"), "trust": chance.random()}),

@@ -18,7 +18,7 @@ EVERY_DOMAIN = [
 ]
 
 
-def beat(seconds=0, module="m", **fields):
+def heartbeat(seconds=0, module="m", **fields):
     return vital("heartbeat", seconds, module=module, **fields)
 
 
@@ -91,9 +91,9 @@ def test_a_heartbeat_alone(whole, age, score, status):
 
 def test_four_signals_and_their_weights(tmp_path):
     events = [
-        beat(0, requests=100, errors=10, p99_ms=400, sla_ms=100, depends_on=["leaf", "ghost"]),
-        beat(75, "leaf", requests=10, errors=4),
-        beat(75, "top", depends_on=["m"]),
+        heartbeat(0, requests=100, errors=10, p99_ms=400, sla_ms=100, depends_on=["leaf", "ghost"]),
+        heartbeat(75, "leaf", requests=10, errors=4),
+        heartbeat(75, "top", depends_on=["m"]),
     ]
     store = run(tmp_path, "vitals", events)
     row = health(store, 75)
@@ -106,9 +106,9 @@ def test_four_signals_and_their_weights(tmp_path):
 
 def test_errors_and_latency_come_from_the_last_five_minutes(tmp_path):
     events = [
-        beat(0, requests=10, errors=10, p99_ms=200, sla_ms=100),
-        beat(100, requests=30),
-        beat(0, "quiet", requests=5, errors=0, p99_ms=0, sla_ms=0),
+        heartbeat(0, requests=10, errors=10, p99_ms=200, sla_ms=100),
+        heartbeat(100, requests=30),
+        heartbeat(0, "quiet", requests=5, errors=0, p99_ms=0, sla_ms=0),
     ]
     store = run(tmp_path, "vitals", events)
     edge, past = health(store, 300), health(store, 300.001)
@@ -118,20 +118,20 @@ def test_errors_and_latency_come_from_the_last_five_minutes(tmp_path):
 
 
 def test_a_silent_module_scores_nothing_whatever_it_depends_on(tmp_path):
-    store = run(tmp_path, "vitals", [beat(0, depends_on=["leaf"]), beat(299, "leaf")])
+    store = run(tmp_path, "vitals", [heartbeat(0, depends_on=["leaf"]), heartbeat(299, "leaf")])
     assert [health(store, age)["score"] for age in (300, 300.001)] == [0.4, 0]
 
 
 def test_dependencies_stand_until_they_are_given_again(tmp_path):
-    events = [beat(0, depends_on=["x"]), beat(1000), beat(2000, depends_on=[])]
+    events = [heartbeat(0, depends_on=["x"]), heartbeat(1000), heartbeat(2000, depends_on=[])]
     store = run(tmp_path, "vitals", events)
     assert [health(store, age)["depends_on"] for age in (1000, 2000)] == [["x"], []]
 
 
 def test_a_deep_chain_and_huge_counts(tmp_path):
-    chain = [beat(0, f"m{n}", depends_on=[f"m{n + 1}"]) for n in range(5000)]
-    floods = [beat(0, requests=2**53, errors=2**52) for _ in range(2000)]
-    store = run(tmp_path, "vitals", [*chain, *floods, beat(0, "odd", requests=1, errors=5)])
+    chain = [heartbeat(0, f"m{n}", depends_on=[f"m{n + 1}"]) for n in range(5000)]
+    floods = [heartbeat(0, requests=2**53, errors=2**52) for _ in range(2000)]
+    store = run(tmp_path, "vitals", [*chain, *floods, heartbeat(0, "odd", requests=1, errors=5)])
     assert [health(store, 0, name)["score"] for name in ("m0", "m4999", "m")] == [1, 0.6, 0.75]
     assert health(store, 0, "odd")["errors"] == 0
 
@@ -187,7 +187,7 @@ def test_an_added_domain(tmp_path):
 
 
 def test_the_moment_is_the_newest_vital_unless_a_flow_runs(tmp_path):
-    store = run(tmp_path, "vitals", [beat(-3e8), beat(-2e8, agent="b")])
+    store = run(tmp_path, "vitals", [heartbeat(-3e8), heartbeat(-2e8, agent="b")])
     assert store.query("health", agent="a")["at"].item() == at(-2e8)
     before = datetime.now(UTC)
     with locks.acquire(StoreFolder(tmp_path), "running", 0):

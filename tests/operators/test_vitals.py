@@ -45,12 +45,12 @@ def test_a_long_cycle_is_found_and_told_briefly():
 
 def test_heartbeats_leave_the_window_and_a_constant_per_agent():
     operator, sizes = Operator(rules_from({"duplicates": {"window": 1000}}), shards=1), []
-    for turn in range(4):
-        beats = [
-            vital("heartbeat", turn * 5000 + n, agent=f"a{n % 100}", module="m", depends_on=["n"])
+    for batch in range(4):
+        heartbeats = [
+            vital("heartbeat", batch * 5000 + n, agent=f"a{n % 100}", module="m", depends_on=["n"])
             for n in range(5000)
         ]
-        sizes.append(len(state(operator.feed("vitals", beats))[0]))
+        sizes.append(len(state(operator.feed("vitals", heartbeats))[0]))
     assert len(set(sizes)) == 1
     assert sizes[0] < 100 * 40
     two_generations = 2 * 1024 * 10

@@ -43,13 +43,13 @@ def test_any_split_into_batches_and_restarts_gives_the_same_results(at_once, tmp
         assert_frame_equal(store.query(name), at_once[1].query(name), check_exact=True)
 
 
-@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
-def test_each_reduction_can_go_on_from_its_own_output(at_once, share):
+@pytest.mark.parametrize("fraction", [0.3, 0.6, 0.9])
+def test_each_aggregate_can_go_on_from_its_own_output(at_once, fraction):
     with open_ledgers(at_once[1]) as ledgers:
         of_memory = (memory.latest_items(ledgers), memory.EVIDENCE)
         for aggregate in (scenes.SCENES, *of_memory, *vitals.aggregates(ledgers)):
             reduce, rows = aggregate.reduce, ledgers.scan(aggregate.ledger)
-            is_old = pl.col("seq") < pl.col("seq").quantile(share)
+            is_old = pl.col("seq") < pl.col("seq").quantile(fraction)
             parts = [reduce(rows.filter(~is_old)), reduce(rows.filter(is_old))]
             stepwise, whole = reduce(pl.concat(parts)).collect(), reduce(rows).collect()
             key = "seq" if "seq" in whole.columns else ["agent", "outcomes"]
