@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: $(UV)
 	@test -x $(BIN)/python || $(UV) venv --quiet $(if $(PYTHON),--python $(PYTHON)) .venv
-	@$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable . --group dev
+	@$(UV) pip install --quiet --python .venv --constraints constraints.txt --editable '.[all]' --group dev
 
 .cache/uv/bin/uv:
 	python3 -m pip install --quiet --target .cache/uv uv

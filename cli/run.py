@@ -54,6 +54,9 @@ def run(
         ),
     ] = False,
     follow: Annotated[bool, setting("--follow", "Keep reading files as they grow.")] = False,
+    export_to: Annotated[
+        str | None, setting("--export-to", "Keep Delta tables in this folder, or on S3.", "URL")
+    ] = None,
     checkpoint_every: Annotated[
         float,
         setting(
@@ -142,6 +145,7 @@ def run(
         backslash_quotes=backslash_quotes,
         subscription=subscription,
         publish=publish,
+        export_to=export_to and _lake_url(export_to),
         create_topics=create_topics,
         rules_file=rules,
         fresh=fresh,
@@ -159,6 +163,12 @@ def run(
         show_dry_run(settings.inputs, subscription, rules, None if fresh else settings.folder)
     else:
         run_and_summarise(settings, live=log_format is LogFormat.TEXT)
+
+
+def _lake_url(given: str) -> str:
+    from beliefwax.connectors.lake import lake_url  # needs its extra
+
+    return lake_url(given)
 
 
 def _streams(text: str | None) -> tuple[str, ...]:

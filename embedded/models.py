@@ -17,6 +17,7 @@ from beliefwax.embedded.ledgers import HeldRows, MemoryLedgers
 from beliefwax.flows.upkeep.checkpoint import last_checkpoint
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.runtime.decode import DecodeStep
+from beliefwax.operators.runtime.forgetting import FORGOTTEN, forget_step
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import route_step
 from beliefwax.operators.runtime.shard import SHARDS, Saved, Shard
@@ -28,7 +29,7 @@ from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS
 from beliefwax.schemas.messages import Counters, Origin, Records, Rows
 from beliefwax.schemas.python_values import id_text, several, to_json
 from beliefwax.schemas.rules import Rules, RulesGiven, load_rules, rules_from, rules_table
-from beliefwax.schemas.tables import arrow_rows, arrow_schema
+from beliefwax.schemas.tables import arrow_rows, arrow_schema, with_schema
 
 _SOURCE = "embedded"
 
@@ -56,14 +57,10 @@ class Models:
         folder, models, held = StoreFolder(Path(path)), cls.__new__(cls), HeldRows()
         with last_checkpoint(folder, Path(state_dir or folder.state)) as checkpoint:
             for name, ledger in ledgers(checkpoint.manifest.pinned_rules()).items():
-                empty = arrow_schema(ledger).empty_table()
                 for group in (
                     group for file in checkpoint.ledgers[name] for group in file.groups()
                 ):
-                    # Those of format 1 lack some columns.
-                    for batch in pa.concat_tables(
-                        [empty, group], promote_options="default"
-                    ).to_batches():
+                    for batch in with_schema(group, arrow_schema(ledger)).to_batches():
                         held.add(name, batch)
             saved = {shard: checkpoint.saved(shard) for shard in checkpoint.committed.shards}
         models._start(checkpoint.manifest, saved, held)
@@ -99,7 +96,10 @@ class Models:
             PROGRESS.name, arrow_rows(PROGRESS, progress_rows(counters, self._manifest.runs + 1))
         )
         self._warn(counters)
-        return [outcomes[offset] for offset in range(first, self._read + 1)]
+        return [
+            outcomes.get(offset, Outcome("ignored", FORGOTTEN))
+            for offset in range(first, self._read + 1)
+        ]
 
     def query(self, name: str, **options: Any) -> pl.DataFrame:
         """As `Store.query`."""
@@ -121,6 +121,7 @@ class Models:
         self._rules = rules_from({"events": {"keep": True}}, base=rules)  # they hold the outcomes
         self._models, self._decode = build_models(rules), DecodeStep()
         self._shards = {key: self._shard(key[0], own) for key, own in saved.items()}
+        self._erasers = manifest.eraser(), manifest.eraser(manifest.replayed_subjects)
         self._results = _Results(manifest, held)
         self._read, self._warned = 0, set[str]()
 
@@ -151,7 +152,10 @@ class Models:
 
     def _through_the_models(self, polled: Records | TableRows) -> Iterator[Any]:
         decoded = list(self._decode([polled] if len(polled) else []))
-        for model, _, item in route_step(self._models, self._manifest.shards, decoded):
+        wanted = list(forget_step(*self._erasers, decoded))
+        for model, _, item in route_step(
+            self._models, self._manifest.shards, wanted, self._erasers[0]
+        ):
             if model is None:
                 yield item
             else:

@@ -28,6 +28,7 @@ from beliefwax.flows.shard_logic import ShardLogic
 from beliefwax.flows.source import Item, Schedule, SourcePartition
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.runtime.decode import DecodeStep
+from beliefwax.operators.runtime.forgetting import forget_step
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import Routed, route_step
@@ -95,7 +96,9 @@ def build_dataflow(worker: Worker) -> Dataflow:
     records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
     mapped = step("map", records, map_step)
     events = step("decode", mapped, DecodeStep())
-    routed = step("route", events, partial(route_step, models, manifest.shards))
+    eraser, renamed = manifest.eraser(), manifest.eraser(manifest.replayed_subjects)
+    wanted = step("forget", events, partial(forget_step, eraser, renamed))
+    routed = step("route", wanted, partial(route_step, models, manifest.shards, eraser=eraser))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]
     for name, model in models.items():
@@ -103,7 +106,9 @@ def build_dataflow(worker: Worker) -> Dataflow:
         shard = worker.reporting(partial(ShardLogic, folder, manifest, rules, model))
         outputs.append(op.stateful_batch(name, batches, shard))
     rows = step("to_writers", op.merge("merge", *outputs), partial(_to_writers, worker))
-    destination = Destination(folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed)
+    destination = Destination(
+        folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed, eraser
+    )
     op.output(names.SINK_STEP, rows, _Sink(worker, destination))
     return flow
 

@@ -5,7 +5,15 @@ from typing import Any
 
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.rules import Rules, detail_impacts, load_rules, rules_from, rules_table
+from beliefwax.schemas.forgetting.eraser import Eraser
+from beliefwax.schemas.rules import (
+    Rules,
+    Table,
+    detail_impacts,
+    load_rules,
+    rules_from,
+    rules_table,
+)
 
 _FORMAT_1_YES_WORDS = "yes y ok okay fine sure go ahead proceed approved lgtm"
 _FORMAT_1_DEFAULTS = {"queen": {"yes_words": _FORMAT_1_YES_WORDS.split()}}
@@ -22,7 +30,22 @@ def for_store(given: Rules, manifest: Manifest) -> Rules:
         for where, impact in detail_impacts(table).items():
             if old.get(where, {}).get("default") == 0:
                 impact.setdefault("default", 0.0)
-    return rules_from(table)
+    eraser = manifest.eraser()
+    return rules_from(without_forgotten(table, eraser) if eraser else table)
+
+
+def without_forgotten(rules: Table, eraser: Eraser) -> Table:
+    """So that a store does not pin a forgotten place again."""
+
+    def others(places: Iterable[str]) -> list[str]:
+        return [place for place in places if not eraser.is_subject(place, "place")]
+
+    initial, groups = rules["places"]["initial"], rules["query"]["groups"]
+    return rules | {
+        "places": rules["places"] | {"initial": {name: initial[name] for name in others(initial)}},
+        "query": rules["query"]
+        | {"groups": {name: others(groups[name]) for name in others(groups)}},
+    }
 
 
 def _merged(given: Any, now: Any, pinned: Any, then: Any) -> Any:

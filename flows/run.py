@@ -113,6 +113,10 @@ class _Run:
         if is_endless:
             send = publisher.send_alerts if publisher else None
             tasks.append(Alerts(self._folder, send, from_files=settings.follow))
+        if settings.export_to is not None:
+            from beliefwax.flows.background.exporting import LakeExport  # needs its extra
+
+            tasks.append(LakeExport(self._folder, settings.export_to, settings.checkpoint_every))
         return [
             *tasks,
             *filter(None, [publisher]),

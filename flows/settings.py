@@ -24,6 +24,7 @@ class RunSettings:
     backslash_quotes: bool = False
     subscription: Subscription | None = None
     publish: bool = False
+    export_to: str | None = None
     create_topics: bool = False
     rules_file: Path | None = None
     rules: Rules | None = None

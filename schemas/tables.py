@@ -41,6 +41,11 @@ def _struct_type(ledger: Ledger, columns: int) -> pa.DataType:
     return pa.struct(list(arrow_schema(ledger))[:columns])
 
 
+def with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With nulls in the columns that it lacks, as a file of an earlier format does."""
+    return pa.concat_tables([schema.empty_table(), table], promote_options="default").cast(schema)
+
+
 def as_arrow(column: NDArray[Any] | pa.Array, kind: pa.DataType) -> pa.Array:
     if not isinstance(column, np.ndarray):
         return column if column.type == kind else column.cast(kind)

@@ -81,7 +81,11 @@ def replay(bench: Bench) -> Iterator[Finding]:
 def large_store(bench: Bench) -> Iterator[Finding]:
     """At 10 million episodes, on both cores."""
     drain_file(bench, "parquet", bench.sized(10_000_000))
-    calls: list[tuple[str | Path, ...]] = [("backup", "--to", bench.folder("copy")), ("verify",)]
+    calls: list[tuple[str | Path, ...]] = [
+        ("backup", "--to", bench.folder("copy")),
+        ("verify",),
+        ("forget", "--agent", "agent:17"),
+    ]
     for call in calls:
         done = _on_the_store(bench, *call, on_both_cores=True)
         yield Finding(f"{call[0]}: time", done.seconds, "s")

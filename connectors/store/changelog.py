@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.transaction import Transaction
 from beliefwax.schemas.errors import BeliefwaxError
 
 _HEADER = struct.Struct("<QQ")  # of an entry: the size and the checksum of its MessagePack
@@ -73,9 +74,7 @@ class Changelog:
 
     def add(self, entry: Any, name: str) -> None:
         """When this returns, `snapshot` covers only durable bytes. `name` is for a new file."""
-        encoded = msgspec.msgpack.encode(entry)
-        self._tail += _HEADER.pack(len(encoded), xxh3_64_intdigest(encoded)) + encoded
-        self._count(len(encoded))
+        self._append(entry)
         if len(self._tail) <= _TAIL_BYTES:
             return
         self._file = self._file or name
@@ -88,10 +87,26 @@ class Changelog:
             sync(self._folder)
         self._size, self._tail = self._size + len(self._tail), b""
 
+    def start_with(self, whole: Any, name: str, changes: Transaction) -> Snapshot:
+        """For a new log that is written from outside a run."""
+        self._append(whole)
+        if len(self._tail) > _TAIL_BYTES:
+            self._file, self._size = (
+                name,
+                changes.replace(self._folder / name).write_bytes(self._tail),
+            )
+            self._tail = b""
+        return self.snapshot
+
     def committed(self) -> None:
         """The last pointer that was given out is durable."""
         while self._replaced:
             (self._folder / self._replaced.pop()).unlink(missing_ok=True)
+
+    def _append(self, entry: Any) -> None:
+        encoded = msgspec.msgpack.encode(entry)
+        self._tail += _HEADER.pack(len(encoded), xxh3_64_intdigest(encoded)) + encoded
+        self._count(len(encoded))
 
     def _count(self, size: int) -> None:
         self._first_bytes = self._first_bytes or _HEADER.size + size

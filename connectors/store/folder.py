@@ -4,12 +4,17 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.forgetting.subjects import Subject
 from beliefwax.schemas.rules import Rules, Table, detail_impacts, rules_from
+
+if TYPE_CHECKING:
+    from beliefwax.schemas.forgetting.eraser import Eraser
 
 FORMAT = 2
 
@@ -36,6 +41,18 @@ class Manifest(_Versioned):
     """From this run on, every event is kept. None while they are not."""
     events_left_out: str | None = None
     """Why else the kept events are not all that the store's inputs held."""
+    salt: str = ""
+    forgotten: list[Subject] = []
+    replayed_subjects: int = 0
+    """How many of those were forgotten before the replay that made this store."""
+
+    def eraser(self, subjects: int | None = None) -> "Eraser | None":
+        """For all that is forgotten, or the first `subjects`."""
+        if not (forgotten := self.forgotten[:subjects]):
+            return None
+        from beliefwax.schemas.forgetting.eraser import Eraser  # loads Arrow
+
+        return Eraser(self.salt, forgotten, self.rules["places"]["tags"])
 
     def text(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -62,6 +79,10 @@ class StoreFolder:
     def transaction_file(self) -> Path:
         """It stands while a change to many files is committed and not yet finished."""
         return self.path / "transaction"
+
+    @property
+    def exports_file(self) -> Path:
+        return self.path / "exports.json"
 
     @property
     def tables(self) -> Path:
@@ -150,6 +171,7 @@ class StoreFolder:
         ):
             if folder.exists():
                 shutil.rmtree(folder)
+        self.exports_file.unlink(missing_ok=True)
 
 
 def require_local(path: Path) -> None:

@@ -12,7 +12,8 @@ from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.connectors.store.staging import GrowingFile, Staged, publish
 from beliefwax.schemas.events import Instant
-from beliefwax.schemas.ledgers import PROGRESS, Ledger, ProgressRow
+from beliefwax.schemas.forgetting.eraser import Eraser
+from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS, Ledger, ProgressRow
 from beliefwax.schemas.messages import Counters, Rows, Signal
 from beliefwax.schemas.tables import arrow_rows
 
@@ -34,6 +35,7 @@ class Destination:
     run: int
     on_checkpoint: Callable[[float], None]
     """Told the seconds from the start of staging to the end of publishing."""
+    eraser: Eraser | None = None
 
 
 class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState]):
@@ -94,7 +96,10 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
         self._to.on_checkpoint(time.monotonic() - began)
 
     def _write(self, rows: Rows) -> None:
-        self._files[rows.ledger].write(rows.batch)
+        batch, eraser = rows.batch, self._to.eraser
+        if eraser is not None and rows.ledger in (DEAD_LETTERS.name, PROGRESS.name):
+            batch = eraser.mentions.rows(eraser.others(batch)[0])  # no model has seen these rows
+        self._files[rows.ledger].write(batch)
         self._rows[rows.ledger] += rows.batch.num_rows
 
 

@@ -112,7 +112,9 @@ class GrowingFile:
         return self._folder.staging / name
 
 
-def parquet_writer(path: Path | pa.NativeFile, ledger: Ledger) -> pq.ParquetWriter:
+def parquet_writer(
+    path: Path | pa.NativeFile, ledger: Ledger, schema: pa.Schema | None = None
+) -> pq.ParquetWriter:
     """Each column gets the encoding that suits it; trying others on it would cost a third more."""
     whole_numbers = [column.name for column in ledger.columns if column.type in (int, Instant)]
     texts = [
@@ -123,7 +125,7 @@ def parquet_writer(path: Path | pa.NativeFile, ledger: Ledger) -> pq.ParquetWrit
     repeating = [*texts, "alpha"]
     return pq.ParquetWriter(
         path,
-        arrow_schema(ledger),
+        schema or arrow_schema(ledger),
         use_dictionary=repeating,
         compression=dict.fromkeys(repeating, "snappy"),
         column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),

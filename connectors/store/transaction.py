@@ -29,6 +29,11 @@ class Transaction:
         _scratch(target).unlink(missing_ok=True)
         return _scratch(target)
 
+    def keep(self, target: Path) -> None:
+        """Take back a `replace`."""
+        self.replaced.remove(target)
+        _scratch(target).unlink()
+
     def delete(self, target: Path) -> None:
         self.deleted.append(target)
 

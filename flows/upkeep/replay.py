@@ -90,6 +90,8 @@ def _take_over(checkpoint: Checkpoint, workshop: StoreFolder, *, is_whole: bool)
     manifest, committed = workshop.existing_manifest(), recovery.read_committed(workshop.state)
     committed.sources |= checkpoint.committed.sources
     manifest.source_partitions = sorted({*manifest.source_partitions, *committed.sources})
+    manifest.salt, manifest.forgotten = checkpoint.manifest.salt, checkpoint.manifest.forgotten
+    manifest.replayed_subjects = len(manifest.forgotten)
     if not is_whole:
         manifest.events_left_out = "it is a partial replay"
     copy_imports(checkpoint.folder, workshop)

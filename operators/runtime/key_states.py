@@ -1,6 +1,7 @@
 """One shard's states by key, for the models that take one event at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import starmap
 from typing import Generic, TypeVar
 
 import msgspec
@@ -61,6 +62,11 @@ class KeyStates(Generic[S]):
             state = self._open[key] = self._decode(encoded) if encoded else self._kind()
             self._small = key if len(encoded) < _LARGE_BYTES else None
         return state
+
+    def rewrite(self, change: Callable[[str, bytes], tuple[str, bytes] | None]) -> None:
+        """Map each key and its encoded state to new ones, or to None. Save it whole after this."""
+        self._close_all()
+        self._encoded = dict(filter(None, starmap(change, self._encoded.items())))
 
     def save(self) -> Packed:
         self._close_all()

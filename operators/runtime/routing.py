@@ -11,13 +11,16 @@ from beliefwax.operators.runtime.batch import Batch, whole
 from beliefwax.operators.runtime.dead_letters import refused_events
 from beliefwax.operators.runtime.model import Model
 from beliefwax.schemas.catalog import MODEL_OF
+from beliefwax.schemas.forgetting.eraser import Eraser
 from beliefwax.schemas.messages import Counters, Events, Rows, Signal
 
 Routed = tuple[str | None, str, Any]
 """A model, one of its shards, and that shard's number and batch; or an item bound for no model."""
 
 
-def route_step(models: Mapping[str, Model[Any]], shards: int, items: list[Any]) -> Iterator[Routed]:
+def route_step(
+    models: Mapping[str, Model[Any]], shards: int, items: list[Any], eraser: Eraser | None = None
+) -> Iterator[Routed]:
     if Signal.TOUCH in items:
         yield from ((name, str(n), (n, None)) for name in models for n in range(shards))
     counters = Counters()
@@ -25,6 +28,8 @@ def route_step(models: Mapping[str, Model[Any]], shards: int, items: list[Any]) 
         if isinstance(item, Events):
             model = MODEL_OF[item.stream]
             batch, item = prepare(models[model], item, counters)
+            if eraser is not None:
+                batch.table = eraser.mentions.rows(batch.table)
             yield from ((model, str(n), (n, part)) for n, part in _split(batch, shards))
         if item is not None:
             yield None, "", item

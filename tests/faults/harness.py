@@ -138,7 +138,7 @@ def consume(address, topic):
             if message.error():
                 ended.add(message.partition())
             else:
-                messages.append((message.key().decode(), json.loads(message.value())))
+                messages.append((message.key().decode(), json.loads(message.value() or "null")))
     return messages
 
 

@@ -41,6 +41,15 @@ class Beliefs:
     def __len__(self) -> int:
         return len(self.keys)
 
+    def keep(self, which: NDArray[np.bool_]) -> None:
+        """The state must be saved whole after this."""
+        self.keys, self.scores, self.counts = (
+            self.keys[which],
+            self.scores[which],
+            self.counts[which],
+        )
+        self.seen, self._changed = self.seen[which], self._changed[which]
+
     def save(self) -> tuple[bytes, ...]:
         return self._save(slice(None))
 

@@ -24,6 +24,7 @@ STEPS = {
     "final-publish": ("flows.run:recover", "before", None),
 }
 UPKEEP_STEPS = {
+    "exported": ("connectors.lake:LakeTable.append", "after", None),
     "before-commit": ("connectors.store.transaction:sync", "after", None),
     "after-commit": (
         "connectors.store.transaction:finish",

@@ -1,0 +1,139 @@
+"""Erases subjects from every byte of a store, in one transaction."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from beliefwax.analytics.store import Store, open_ledgers
+from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.changelog import Changelog
+from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder, name_parts
+from beliefwax.connectors.store.transaction import Transaction, finish, transaction
+from beliefwax.flows import recovery
+from beliefwax.flows.pinning import without_forgotten
+from beliefwax.flows.recovery import Committed
+from beliefwax.flows.run import run
+from beliefwax.flows.settings import RunSettings
+from beliefwax.flows.upkeep.forget_imports import forget_imports
+from beliefwax.flows.upkeep.forget_rows import Erasure, Named
+from beliefwax.flows.upkeep.sealing import seal_exports
+from beliefwax.operators.catalog import build_models
+from beliefwax.operators.forgetting import StateEraser
+from beliefwax.operators.runtime.shard import Shard
+from beliefwax.schemas.catalog import ledgers
+from beliefwax.schemas.errors import BeliefwaxError
+
+Reach = Callable[[Erasure], None]
+"""Erases outside the store. It comes before the commit, after which nothing knows what to erase."""
+
+
+def count(folder: StoreFolder, named: Named) -> Erasure:
+    """What `forget` would do to the published rows. It changes nothing."""
+    folder.existing_manifest()
+    with locks.reading(folder), open_ledgers(Store(folder.path)) as view:
+        erasure = Erasure(view, named, view.manifest.salt or uuid.uuid4().hex)
+        for ledger in view.declared:
+            for path in folder.ledger_files(ledger):
+                erasure.file(ledger, path, None)
+    return erasure
+
+
+def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -> Erasure:
+    folder = settings.folder
+    _bring_to_rest(settings)
+    with locks.exclusive(folder), transaction(folder) as changes:
+        manifest, committed = folder.existing_manifest(), recovery.read_committed(settings.state)
+        waiting = [*folder.staging.glob("*"), *settings.inbox.glob("*/*")]
+        if manifest.format < FORMAT or waiting:
+            raise BeliefwaxError(f"{folder.path} was not at rest, and nothing is erased; try again")
+        exports = seal_exports(folder)
+        manifest.salt = manifest.salt or uuid.uuid4().hex
+        with open_ledgers(Store(folder.path)) as view:
+            erasure = Erasure(view, named, manifest.salt)
+        _erase_ledgers(folder, manifest, committed, erasure, changes)
+        _erase_shards(folder, manifest, committed, erasure, changes)
+        recovery.replace_state(changes, settings.state, manifest.id, committed)
+        forget_imports(folder, erasure.eraser, changes)
+        _erase_other_files(folder, erasure, changes)
+        manifest.rules = without_forgotten(manifest.rules, erasure.eraser)
+        manifest.forgotten += [each for each in erasure.subjects if each not in manifest.forgotten]
+        changes.replace(folder.manifest_file).write_bytes(manifest.text())
+        for export in exports:
+            export.erase(erasure, len(manifest.forgotten))
+        for reach in outside:
+            reach(erasure)
+    erasure.note_left(_texts([committed.sources, manifest.rules]))
+    return erasure
+
+
+def _bring_to_rest(settings: RunSettings) -> None:
+    """A run upgrades the store, publishes what a crash left, and applies what waits in it."""
+    folder = settings.folder
+    if not folder.transaction_file.exists():
+        folder.existing_manifest()
+    with locks.exclusive(folder):
+        finish(folder)
+    imported = [str(folder.imported)] if any(folder.imported.glob("*.jsonl")) else []
+    run(RunSettings(folder, tuple(imported), state_dir=settings.state_dir), lambda gauges: None)
+
+
+def _erase_ledgers(
+    folder: StoreFolder,
+    manifest: Manifest,
+    committed: Committed,
+    erasure: Erasure,
+    changes: Transaction,
+) -> None:
+    for ledger in ledgers(manifest.pinned_rules()):
+        for path in folder.ledger_files(ledger):
+            if dropped := erasure.file(ledger, path, changes):
+                committed.writers[f"{name_parts(path.name)[1]:02}"]["rows"][ledger] -= dropped
+
+
+def _erase_shards(
+    folder: StoreFolder,
+    manifest: Manifest,
+    committed: Committed,
+    erasure: Erasure,
+    changes: Transaction,
+) -> None:
+    """Each is saved whole in a new file, since its log holds every earlier version too."""
+    rules = manifest.pinned_rules()
+    models, eraser = build_models(rules), StateEraser(erasure.eraser, erasure.traces, erasure.names)
+    for (model, number), snapshot in committed.shards.items():
+        shard = Shard(models[model], manifest.shards, rules, Changelog(folder).resume(snapshot))
+        eraser.erase(model, shard.state)
+        name = f"{model}-{number:02}-{manifest.runs:06}-0"
+        committed.shards[model, number] = Changelog(folder).start_with(shard.save(), name, changes)
+        if snapshot["file"] is not None:
+            changes.delete(folder.checkpoints / snapshot["file"])
+
+
+def _erase_other_files(folder: StoreFolder, erasure: Erasure, changes: Transaction) -> None:
+    """What the ledgers give again is deleted, and so is whatever a crash left half written."""
+    derived = [*folder.cache.rglob("*"), *folder.results.rglob("*"), folder.path / "report.html"]
+    for path in (*derived, *folder.path.rglob(".*.tmp"), folder.locks / "plan.json"):
+        if path.is_file():
+            changes.delete(path)
+    if (alerts := folder.path / "alerts.json").exists():
+        kept = {
+            group: [
+                each
+                for each in own
+                if not erasure.eraser.is_subject(each["agent"], "agent", "session")
+            ]
+            for group, own in msgspec.json.decode(alerts.read_bytes()).items()
+        }
+        changes.replace(alerts).write_bytes(
+            msgspec.json.encode(erasure.eraser.mentions.value(kept))
+        )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _texts(item)

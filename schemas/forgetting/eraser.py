@@ -1,0 +1,138 @@
+"""Takes forgotten subjects out of a batch: of events on their way in, or of a ledger's rows."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from beliefwax.schemas.forgetting.columns import OWNERS
+from beliefwax.schemas.forgetting.mentions import Mentions
+from beliefwax.schemas.forgetting.subjects import Kind, Subject, digest
+from beliefwax.schemas.memory import plain_text
+
+Mask = NDArray[np.bool_]
+
+ERASED = "(erased, since it may be about a forgotten subject)"
+
+
+class Eraser:
+    def __init__(
+        self, salt: str, subjects: Sequence[Subject], kept_words: Iterable[str] = ()
+    ) -> None:
+        self._salt = salt
+        self.mentions = Mentions(salt, subjects, kept_words)
+        self._names: dict[Kind, set[str]] = {}
+        for subject in subjects:
+            self._names.setdefault(subject.kind, set()).update(subject.names)
+
+    def is_subject(self, name: object, *kinds: Kind) -> bool:
+        hashed = digest(self._salt, str(name).encode())
+        return name is not None and any(hashed in self._names.get(kind, ()) for kind in kinds)
+
+    def is_entity(self, name: str) -> bool:
+        return self.is_subject(plain_text(name), "entity")
+
+    def _owned(self, batch: pa.RecordBatch) -> Mask:
+        """The rows that are a subject's own."""
+        found = np.zeros(len(batch), np.bool_)
+        for kind in self._names:
+            for name in set(OWNERS[kind]) & set(batch.column_names):
+                found |= self._equal(batch[name], kind)
+        return found
+
+    def others(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+        """Less the subjects' own rows, which the mask marks, and their parts of shared ones."""
+        gone = np.zeros(len(batch), np.bool_)
+        if "target_id" in batch.column_names:
+            batch, gone = self._episodes(batch)
+        elif "deltas" in batch.column_names and "entity" in self._names:
+            batch, gone = self._deltas(batch)
+        elif "record" in batch.column_names and "reason" in batch.column_names:
+            batch = self._dead_letters(batch)
+        gone |= self._owned(batch)
+        return batch.filter(~gone) if gone.any() else batch, gone
+
+    def _equal(self, column: pa.Array, kind: Kind) -> Mask:
+        encoded = column.dictionary_encode(null_encoding="encode")
+        is_subject = [self.is_subject(name, kind) for name in encoded.dictionary.to_pylist()]
+        found: Mask = np.array(is_subject, np.bool_)[encoded.indices.to_numpy()]
+        return found
+
+    def _episodes(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+        gone = np.zeros(len(batch), np.bool_)
+        if "engineer" in self._names:  # an imported call says whose it was
+            who = pc.extract_regex(batch["details"], r'"engineer":(?P<name>"(?:[^"\\]|\\.)*")')
+            encoded = pc.struct_field(who, "name").dictionary_encode(null_encoding="encode")
+            names = [text and msgspec.json.decode(text) for text in encoded.dictionary.to_pylist()]
+            gone |= self._equal(pa.array(names, pa.string()), "engineer")[
+                encoded.indices.to_numpy()
+            ]
+        if "place" in self._names:  # an episode at two places still counts for the other
+            sort = pc.utf8_upper(pc.utf8_trim_whitespace(batch["target_type"].fill_null("PLACE")))
+            is_place = pc.is_in(sort, pa.array(["PLACE", ""])).to_numpy(zero_copy_only=False)
+            here = self._equal(batch["location_id"], "place")
+            there = self._equal(batch["target_id"], "place") & is_place
+            if (here | there).any():
+                batch = with_column(
+                    batch, "location_id", pc.if_else(here, None, batch["location_id"])
+                )
+                batch = with_column(batch, "target_id", pc.if_else(there, None, batch["target_id"]))
+                is_left = _is_given(batch["location_id"]) | (
+                    _is_given(batch["target_id"]) & is_place
+                )
+                gone |= (here | there) & ~is_left
+        return batch, gone
+
+    def _deltas(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+        """A record about the entity alone goes whole. Another loses that part."""
+        texts, gone = batch["deltas"].to_pylist(), np.zeros(len(batch), np.bool_)
+        for at, deltas in enumerate(map(msgspec.json.decode, texts)):
+            others = [delta for delta in deltas if not self._is_about_entity(delta)]
+            if len(others) < len(deltas):
+                texts[at], gone[at] = msgspec.json.encode(others).decode(), not others
+        column = pa.array(texts, batch["deltas"].type)
+        return batch if column.equals(batch["deltas"]) else with_column(
+            batch, "deltas", column
+        ), gone
+
+    def _is_about_entity(self, delta: dict[str, Any]) -> bool:
+        if model := delta.get("modelId"):
+            return self.is_subject(model, "entity")
+        return self.is_entity(str(delta.get("entity", "")))
+
+    def _dead_letters(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The row stays, since it was counted."""
+        is_erased = np.fromiter(map(self._may_be_own, batch["record"].to_pylist()), np.bool_)
+        for name, erased in (("record", b""), ("reason", ERASED)) if is_erased.any() else ():
+            batch = with_column(
+                batch, name, pc.if_else(is_erased, pa.scalar(erased, batch[name].type), batch[name])
+            )
+        return batch
+
+    def _may_be_own(self, record: bytes) -> bool:
+        """One that cannot be parsed does not say whose it is, so there a mention is enough."""
+        with suppress(ValueError, RecursionError):
+            fields = msgspec.json.decode(record, type=dict[str, Any])
+            owners = [
+                (fields[n], kind) for kind, names in OWNERS.items() for n in names if n in fields
+            ]
+            if owners and "deltas" not in fields:
+                return any(self.is_subject(*owner) for owner in owners)
+            if any(self.is_subject(*owner) for owner in owners):
+                return True
+        return self.mentions.is_in(record)
+
+
+def with_column(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
+    index = batch.schema.get_field_index(name)
+    return batch.set_column(index, batch.field(index), column)
+
+
+def _is_given(column: pa.Array) -> Mask:
+    given: Mask = pc.not_equal(column.fill_null(""), "").to_numpy(zero_copy_only=False)
+    return given
