@@ -19,5 +19,5 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise BeliefwaxError(
-            f"{feature} needs {error.name}; install beliefwax with its extra: pip install '.[{extra}]'"
+            f"{feature} needs {error.name}; add its extra: pip install '.[{extra}]'"
         ) from None
