@@ -97,11 +97,11 @@ class Cursor:
 
     def save(self, **more: Any) -> None:
         """Move the store's position to here."""
-        fresh = FilePosition(
+        blank = FilePosition(
             path="", records=0, digest=0, map="", types={}, sorting=None, format_1=False
         )
         here = {"path": str(self.origin.path), "records": self.records}
-        position: Any = self._positions.contents.get(self.identity, fresh)
+        position: Any = self._positions.contents.get(self.identity, blank)
         self._positions.contents[self.identity] = (
             position | here | {"digest": self._digest.value()} | more
         )

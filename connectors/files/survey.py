@@ -83,10 +83,9 @@ def _survey(
         sizes.pop(path, None)  # a named file comes again, after those that were rotated from it
         sizes[path] = (stat_of(path) or (0,))[0]
     if repeats:
-        others = f"; so with {counted(len(repeats) - 1, 'other file')}" if repeats[1:] else ""
-        mention(
-            "{} is known as {}, and only what is new in it is read".format(*repeats[0]) + others
-        )
+        path, earlier = repeats[0]
+        more = f" (and so for {counted(len(repeats) - 1, 'more file')})" if repeats[1:] else ""
+        mention(f"{path} has the records of {earlier}, so only what is new in it is read{more}")
     return sizes
 
 
