@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _FILES_IN_A_RUN = 10**9
 _LOCK_TIMEOUT = 60.0
 _ERASURES = "erasures"
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4")
 
 
 class Exporter:
@@ -59,12 +61,17 @@ class Exporter:
     def erase(self, erasure: "Erasure", forgotten: int) -> None:
         """After a sealed `catch_up`. `forgotten` counts the store's subjects, with these."""
         for ledger, (table, _) in self._open.items():
-            trial = erasure.elsewhere()
-            if any(trial.dropped + trial.changed for _ in trial.batches(ledger, table.rows())):
-                rows = erasure.elsewhere().batches(ledger, table.rows())
-                table.replace(rows, {_ERASURES: forgotten})
-            else:
-                table.append([], {_ERASURES: forgotten})
+            own = erasure.elsewhere()
+            # By way of a file, since delta-rs cannot read a table from within a write.
+            with TemporaryFile(dir=self._folder.path) as spool:
+                with pa.ipc.new_stream(spool, self._schemas[ledger], options=_PACKED) as writer:
+                    for batch in own.batches(ledger, table.rows()):
+                        writer.write_batch(batch)
+                spool.seek(0)
+                if own.dropped + own.changed:
+                    table.replace(pa.ipc.open_stream(spool), {_ERASURES: forgotten})
+                else:
+                    table.append([], {_ERASURES: forgotten})
             table.vacuum()
 
     def _table(self, ledger: str) -> tuple[LakeTable, dict[int, Position]]:
