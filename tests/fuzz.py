@@ -25,8 +25,7 @@ from hypothesis import strategies as st
 
 from beliefwax.connectors.files.formats import Chunk, Digest, content, read_chunks
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import decode
-from beliefwax.schemas.decoding.tables import TableRows
+from beliefwax.schemas.decoding import decode, tables
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import load_rules
 from tests.support import Operator, beliefwax, encode
@@ -174,8 +173,8 @@ def fuzz_files(stream, form, data):
         with patch.object(content, "BLOCK_BYTES", data.draw(st.integers(7, 300))):
             again = read_whole(path, stream)[1]
         assert again == records, "the records depend on where the blocks end"
-        for rows in polls:
-            if isinstance(rows, TableRows):
+        with patch.object(tables, "_FEW_ROWS", 0):
+            for rows in (poll for poll in polls if isinstance(poll, tables.TableRows)):
                 assert decode(rows).refused == decode(rows.as_json()).refused, "two judges"
         apply(*polls)
 

@@ -23,6 +23,8 @@ from beliefwax.schemas.event_fields import fields_of
 from beliefwax.schemas.events import Event, Instant
 from beliefwax.schemas.messages import Polled, Records
 
+_FEW_ROWS = 100  # they cost less one by one than the fixed cost of columns
+
 
 @dataclass
 class TableRows(Polled):
@@ -65,6 +67,9 @@ class TableRows(Polled):
 
 def decode_table(rows: TableRows) -> tuple[pa.RecordBatch, dict[int, str]]:
     """The events, in order, and by index the reason for each of the other rows."""
+    if len(rows) < _FEW_ROWS:
+        records = rows.as_json()
+        return decode_json(rows.stream, records.values, records.refused)
     table = Matched(rows.stream, rows.columns, rows.decimal_mark, exact=rows.exact)
     events, is_doubtful = event_columns(table.layout, table.columns, len(rows))
     is_doubtful[list(rows.refused)] = True
@@ -78,9 +83,9 @@ def decode_table(rows: TableRows) -> tuple[pa.RecordBatch, dict[int, str]]:
     doubtful = np.setdiff1d(np.flatnonzero(is_doubtful), list(rows.refused), assume_unique=True)
     if not len(doubtful):
         return events, dict(rows.refused)
-    records, reasons = zip(*table.records(doubtful), strict=True)
+    values, reasons = zip(*table.records(doubtful), strict=True)
     ambiguous = {at: reason for at, reason in enumerate(reasons) if reason}
-    judged, refused = decode_json(rows.stream, list(records), ambiguous)
+    judged, refused = decode_json(rows.stream, list(values), ambiguous)
     order = np.concatenate([sure, np.delete(doubtful, list(refused))]).argsort()
     events = pa.concat_batches([events, judged]).take(order)
     return events, {int(doubtful[at]): why for at, why in refused.items()} | rows.refused

@@ -4,7 +4,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from beliefwax.schemas.decoding import tables
 from tests.connectors.files.formats.reading import read_file
+
+
+@pytest.fixture(autouse=True)
+def by_columns(monkeypatch):
+    """However few the rows are."""
+    monkeypatch.setattr(tables, "_FEW_ROWS", 0)
 
 
 @pytest.fixture
