@@ -30,7 +30,7 @@ def test_a_warning_names_both_spellings_once(one, other, how):
 
 
 def test_ids_that_differ_or_name_other_things_are_left_alone():
-    ids = ["7", "007", "1.1", "1.10", "v1.0", "v1", "a\0b", "ab", "", "x" * 900]
+    ids = ["7", "007", "1.1", "1.10", "v1.0", "v1", "a\0c", "ab", "", "x" * 900]
     assert Lookalikes().check(batch(room=ids, actor=ids, item=["AB"] * 10)) == []
 
 

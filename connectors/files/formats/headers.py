@@ -13,9 +13,10 @@ from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.decoding.cells import NO_TEXT, NO_VALUE
 from beliefwax.schemas.decoding.layout import Layout, paths_of
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.event_fields import events_ledger
 
 LEDGER_COLUMNS = frozenset(["source", "partition", "offset", "seq", "dated_by_kafka"])
-"""Where an event came from, in a store's table of kept events."""
+"""A table with these is a store's own, of kept events."""
 
 _DOUBTFUL = sorted(NO_VALUE.difference(NO_TEXT))
 
@@ -76,7 +77,8 @@ class Header:
                 "the columns `{}` and `{}` fill the same field; remove or rename one".format(*clash)
             )
         else:
-            expected = {"", *needed, *(LEDGER_COLUMNS if exact else ())}
+            ledger = events_ledger(STREAMS[self._layout.stream]).columns if exact else ()
+            expected = {"", *needed, *(column.name for column in ledger)}
             if unused := ", ".join(name for name in self.names if name not in expected):
                 origin.say(f"{origin}: not fields of {self.stream}, so not read: {unused[:300]}")
             texts = (f for f in self._layout.fields if isinstance(f.kind, inspect.StrType))

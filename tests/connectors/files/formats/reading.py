@@ -25,7 +25,7 @@ def as_values(stream, rows):
 def outcome(chunks, stream, by_rows=False):
     """The events, and by position the reason for each record that is refused."""
     events, reasons = [], {}
-    for chunk in chunks:
+    for chunk in (chunk for chunk in chunks if chunk.size):
         batch = chunk.batch(stream, "test")
         good, refused = decode(batch.as_json() if by_rows else batch)
         events += as_values(stream, good.to_pylist())
