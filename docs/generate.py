@@ -17,6 +17,7 @@ from beliefwax.cli.app import app
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.flows.process.metrics import CATALOGUE
 from beliefwax.schemas.catalog import STREAMS, ledgers
+from beliefwax.schemas.event_fields import DATED_BY_KAFKA, VERDICT
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import default_text, load_rules
 from beliefwax.schemas.tables import ARROW_TYPES
@@ -90,16 +91,24 @@ def _type_name(kind: Any) -> str:
 
 
 def ledger_columns() -> str:
-    stamped = (*POSITION, SEQUENCE)
+    added = (*POSITION, SEQUENCE)
 
     def columns(of: Iterable[Any]) -> str:
         rows = ([f"`{c.name}`", f"`{ARROW_TYPES[c.type]}`", c.description] for c in of)
         return table("Column,Arrow type,Meaning", rows)
 
-    return f"Every model's ledger ends with these columns:\n\n{columns(stamped)}" + "".join(
+    declared = {n: each for n, each in ledgers(load_rules()).items() if not n.startswith("events_")}
+    own = "".join(
         f"\n### {name}\n\n{ledger.description}\n\n"
-        + columns(ledger.columns[:-4] if ledger.columns[-4:] == stamped else ledger.columns)
-        for name, ledger in ledgers(load_rules()).items()
+        + columns(ledger.columns[:-4] if ledger.columns[-4:] == added else ledger.columns)
+        for name, ledger in declared.items()
+    )
+    kept = columns((DATED_BY_KAFKA, *POSITION, *VERDICT))
+    return (
+        f"Every model's ledger ends with these columns:\n\n{columns(added)}{own}\n"
+        "### events_STREAM\n\nOne row per decoded record, whatever came of it. It has a column for "
+        "each of the event's\n[fields](events.md#fields), with nested values as JSON text and "
+        f"times resolved, and then these:\n\n{kept}"
     )
 
 

@@ -30,9 +30,10 @@ def test_generated_tables_are_current_and_links_lead_somewhere(page):
 def prepared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs") / "work"
     folder.mkdir()
+    (folder / "examples").symlink_to(Path(__file__).parent.parent / "examples")
     beliefwax("simulate", "events", "--events", 5000, cwd=folder)
     beliefwax("run", "events", cwd=folder)
-    shutil.copytree(folder, folder.with_name("clean"))
+    shutil.copytree(folder, folder.with_name("clean"), symlinks=True)
     return folder
 
 
@@ -43,7 +44,7 @@ def prepared(tmp_path_factory):
 )
 def test_examples_run(page, prepared):
     shutil.rmtree(prepared)
-    shutil.copytree(prepared.with_name("clean"), prepared)
+    shutil.copytree(prepared.with_name("clean"), prepared, symlinks=True)
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for command, language in ((["bash", "-euo", "pipefail"], "sh"), ([sys.executable], "python")):
         script = "\n".join(blocks(page, language))
