@@ -23,7 +23,11 @@ def title(survey: Survey) -> str:
 
 def findings(survey: Survey) -> list[Finding]:
     """What a survey shows, in plain sentences. Each claim has a test behind it, or is a count."""
-    return [finding for subject in _SUBJECTS for finding in subject.findings(survey)]
+    # Of tools and files, a team wants its own findings, not the beliefs that lie behind them.
+    subjects = (
+        _SUBJECTS if survey.result("tools").is_empty() else (team, escalations, agents, quality)
+    )
+    return [finding for subject in subjects for finding in subject.findings(survey)]
 
 
 def sections(survey: Survey) -> list[Section]:

@@ -28,6 +28,8 @@ def write_page(survey: Survey, path: Path) -> None:
         "place": survey.result("ranking").height,
         "answer": sum(survey.result("yield").select("answered", *UNDECIDED).row(0)),
     }
+    if calls := int(survey.result("tools")["calls"].sum()):
+        totals = {"tool call": calls, "session": survey.result("tools", by="session").height}
     evidence = sections(survey)
     views = (view for each in evidence for panel in each.panels for view in panel.views.values())
     page = _TEMPLATES.get_template("page.html").render(
