@@ -75,6 +75,7 @@ class Importer:
         self._read_logs(progress)
         self._read_clones()
         self._hand_over()
+        self.index.release_memory()  # a run may come next
 
     def follow(self, is_over: Callable[[], bool] = stopping.requested) -> None:
         git_due = time.monotonic() + _GIT_EVERY

@@ -79,6 +79,9 @@ class Index:
         self._database.execute(done, (stream, _CHUNK_EVENTS))
         self.commit()
 
+    def release_memory(self) -> None:
+        self._database.execute("PRAGMA shrink_memory")
+
     def clear(self) -> None:
         for table in ("seen", "outbox", "notes"):
             self._database.execute(f"DELETE FROM {table}")
