@@ -40,12 +40,15 @@ def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
 
 
 def summarise(store: Path, first_run: int, seconds: float) -> None:
+    from beliefwax.analytics.lookalikes import lookalike_ids
     from beliefwax.analytics.results import quality
     from beliefwax.analytics.store import Store, open_ledgers
 
     with open_ledgers(Store(store)) as ledgers:
         counts = quality.counts(ledgers, first_run).collect()
         reasons = quality.reasons(ledgers, first_run).collect()
+        has_new_beliefs = first_run > 1 and counts.filter(stream="episodes")["applied"].sum()
+        lookalikes = lookalike_ids(ledgers) if has_new_beliefs else []
     read, refused = int(counts["read"].sum()), counts["dead_letters"].sum()
     log.info("Read %s in %.1f s into %s", counted(read, "new record"), seconds, store)
     for row in counts.iter_rows(named=True):
@@ -64,6 +67,8 @@ def summarise(store: Path, first_run: int, seconds: float) -> None:
                     log.info("    %s %s: %s", f"{records:,}", label, reason)
     for stream, _, reason, records in reasons.filter(outcome="warning").iter_rows():
         log.warning("%s: %s (seen %s)", stream, reason, counted(records, "time"))
+    for warning in lookalikes:
+        log.warning("episodes: %s", warning)
     see = f"`beliefwax query dead-letters --store {shlex.quote(str(store))}` shows each"
     if read and refused == read:
         raise BeliefwaxError(f"every record was refused; {see}")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 class BeliefwaxError(Exception):
-    """A failure that the user can mend. Its one line gives the place, the cause and the way out."""
+    """A failure that the user can fix. Its one line gives the place, the cause and the way out."""
 
 
 class InvalidEvent(BeliefwaxError, ValueError):

@@ -76,3 +76,12 @@ def test_help_loads_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"bytewax", "confluent_kafka", "numpy", "polars", "pyarrow"}
+
+
+def test_ids_that_look_alike_are_named_though_they_come_in_two_runs(tmp_path):
+    log, said = tmp_path / "episodes.jsonl", []
+    for number, place in enumerate(["depot", "Depot"]):
+        write_lines(log, [episode(number, location_id=place)])
+        said.append(beliefwax("run", log, "--store", tmp_path / "store").stderr)
+    assert "letter case" not in said[0]
+    assert "`depot` does not count as `Depot`, though they differ only in letter case" in said[1]
