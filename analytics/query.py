@@ -175,7 +175,7 @@ def _moment(name: str, value: date | str | None, of_day: time) -> datetime | Non
             value = datetime.fromisoformat(value)
         except ValueError:
             raise BeliefwaxError(
-                f"{_flag(name)}: `{brief(value)}` is not ISO 8601; "
+                f"{_flag(name)}: `{brief(str(value))}` is not ISO 8601; "
                 "write 2026-03-04 or 2026-03-04T12:00Z"
             ) from None
     if value is None:

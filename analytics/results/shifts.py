@@ -138,7 +138,7 @@ def _pooled(places: list[_History]) -> _History:
     variance = sum(each.deviation**2 * each.series.counts.sum() for each in places) / counts.sum()
     bins = np.flatnonzero(counts)
     sums = np.bincount(at, residuals) + mean * counts
-    return _History(bins, Series(sums[bins], counts[bins]), sqrt(variance))
+    return _History(bins, Series(sums[bins], counts[bins].astype(np.float64)), sqrt(variance))
 
 
 def _is_widespread(places: list[_History], window: list[int], change: float) -> bool:
