@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from beliefwax.cli.options import OutputOption
+from beliefwax.cli.options import DEFAULT_STORE, OutputOption, StoreOption
 
 _OTHERS = "KNOWS_TRUTH, BELIEVES_TRUTH, BELIEVES_FALSE or UNKNOWN."
 
@@ -32,6 +32,7 @@ def scenarios(
     ] = False,
     emit: Annotated[Line, typer.Option(help="What each line holds.")] = Line.SCENARIOS,
     output: OutputOption = None,
+    store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Write seeded false-belief scenarios that end with the given labels, as JSON Lines.
 

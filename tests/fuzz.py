@@ -25,7 +25,8 @@ from hypothesis import strategies as st
 
 from beliefwax.connectors.files.formats import Chunk, Digest, content, read_chunks
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import decode, tables
+from beliefwax.schemas.decoding import tables
+from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import load_rules
 from tests.support import Operator, beliefwax, encode

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from beliefwax.operators.runtime.dead_letters import dead_letters
 from beliefwax.operators.runtime.time_order import TimeOrder
-from beliefwax.schemas.decoding import decode
+from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.decoding.lookalikes import Lookalikes
 from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.messages import Counters, Events, Records

@@ -34,7 +34,7 @@ def test_every_record_ends_in_one_way_and_the_summary_says_which(tmp_path):
 
 
 def test_a_run_that_refuses_every_record_fails(tmp_path):
-    log = write_lines(tmp_path / "vetoes.jsonl", [episode()])
+    log = write_lines(tmp_path / "episodes.jsonl", [episode(importance=8)])
     done = beliefwax("run", log, "--store", tmp_path / "store", status=1)
     assert "every record was refused" in done.stderr
 

@@ -8,7 +8,7 @@ from beliefwax.connectors.files.reader import FileReader
 from beliefwax.connectors.files.survey import survey_files
 from beliefwax.connectors.files.watch import FileWatch
 from beliefwax.connectors.mapping.step import map_step
-from beliefwax.schemas.decoding import decode
+from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.messages import Counters
 
 

@@ -9,7 +9,7 @@ from beliefwax.connectors.kafka.reader import KafkaReader
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.connectors.kafka.survey import survey
 from beliefwax.connectors.kafka.watch import TopicWatch
-from beliefwax.schemas.decoding import decode
+from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.messages import Counters
 from tests.support import wait_for
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from beliefwax.connectors.kafka.avro import AvroSchema
-from beliefwax.schemas.decoding import decode
+from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.messages import Records
 from tests.connectors.kafka.mock_registry import avro, episode_schema, record
 from tests.support import NOON, episode

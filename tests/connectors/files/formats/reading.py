@@ -4,7 +4,7 @@ import json
 
 from beliefwax.connectors.files.formats import Chunk, read_chunks
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding import decode
+from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.event_fields import event_columns
 from beliefwax.schemas.ledgers import Json
 from tests.support import encode
