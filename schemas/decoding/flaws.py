@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from beliefwax.schemas.decoding.lookalikes import ID_FIELDS
+from beliefwax.schemas.decoding.ids import ID_FIELDS
 from beliefwax.schemas.decoding.normalise import Normalise
 from beliefwax.schemas.errors import InvalidEvent
 

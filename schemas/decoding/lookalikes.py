@@ -8,27 +8,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beliefwax.schemas.decoding.ids import KIND_OF
 from beliefwax.schemas.wording import printable
-
-_KINDS = {
-    "agent": ("owner_agent_id", "agent", "peer"),
-    "place": ("location_id", "target_id"),
-    "session": ("session",),
-    "node": ("node",),
-    "engineer": ("engineer", "owner", "answered_by"),
-    "repo": ("repo",),
-    "room": ("room",),
-    "actor": ("actor",),
-    "item": ("item",),
-    "container": ("container", "from", "to"),
-    "capability": ("capability",),
-    "module": ("module",),
-    "domain": ("domain",),
-}
-"""The fields that name each kind of thing."""
-_KIND_OF = {field: kind for kind, fields in _KINDS.items() for field in fields}
-_EVENT_IDS = ("episode_id", "id", "commit")
-ID_FIELDS = frozenset([*_KIND_OF, *_EVENT_IDS])
 
 _MOST_IDS = 50_000  # of each kind
 _LONGEST_ID = 200
@@ -59,9 +40,9 @@ class Lookalikes:
         return warnings
 
     def _pairs(self, field: str, column: pa.Array) -> Iterator[tuple[str, str, str]]:
-        if field not in _KIND_OF or not (ids := self._unseen(_KIND_OF[field], column)):
+        if field not in KIND_OF or not (ids := self._unseen(KIND_OF[field], column)):
             return
-        kind = _KIND_OF[field]
+        kind = KIND_OF[field]
         first = self._first[kind]
         look_up = first.setdefault if len(first) < _MOST_IDS else first.get
         earlier = list(map(look_up, _folded(ids), ids))

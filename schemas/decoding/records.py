@@ -51,13 +51,6 @@ class Decoder(Generic[E]):
             instant_of(name, getattr(event, name), None)
         return event
 
-    def again(self, value: bytes) -> E:
-        """For a record that has been accepted before."""
-        try:
-            return self._strict(value)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            return self.one(value)
-
     def many(self, values: list[bytes]) -> tuple[list[E], dict[int, str]]:
         """The events that decode, in order, and by index the reason for each that does not."""
         refused: dict[int, str] = {}
