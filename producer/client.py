@@ -1,6 +1,7 @@
 """The producer for a user's own Python code."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -106,4 +107,9 @@ def _check_in_full(event: Event) -> Event:
     """As the flow would. `json` spells NaN out, where msgspec hides it in a null."""
     fields = msgspec.to_builtins(event, enc_hook=_plain)
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
-    return _DECODERS[event.stream].one(text.encode())
+    checked = _DECODERS[event.stream].one(text.encode())
+    # The flow lets these pass until a rule reads them, but they would be sent as null.
+    for name, value in fields.get("details", {}).items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InvalidEvent(f"details.{name}: NaN or infinity, where JSON needs a number")
+    return checked

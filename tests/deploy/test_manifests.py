@@ -77,7 +77,7 @@ def test_every_metric_label_and_outcome_exists():
 def test_the_image_is_not_root_and_its_context_holds_the_whole_package():
     assert re.findall(r"^USER (\d+)", (DEPLOY / "Dockerfile").read_text(), re.M) == ["10001"]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    needed = {name.split(".")[1] for name in project["tool"]["setuptools"]["packages"]}
+    needed = set(project["tool"]["setuptools"]["package-dir"].values())
     needed |= {"pyproject.toml", "constraints.txt", project["project"]["readme"]}
     assert set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M)) == needed
 

@@ -1,6 +1,7 @@
 """Every odd thing that a real Kafka log can hold, or have done to it."""
 
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -176,8 +177,10 @@ def test_an_offset_that_expires_during_a_run(kafka, broker):
     with kafka.live() as flow:
         flow.until(lambda: read_count(kafka.store) == 10)
         with flow.frozen():
-            for start in range(10, 50, 10):  # a fetch under way may still bring the first of these
-                kafka.send(episodes(start, start + 10))
+            # A fetch under way may still bring one batch. This one fills it, so it brings no more.
+            kafka.send([episode(10, tick=10, padding="x" * 100_000)])
+            time.sleep(0.5)
+            kafka.send(episodes(11, 50))
             expire(kafka, before=45)
         assert "records expired before they were read" in flow.ends(1)
     assert applied(kafka.store) == [*range(len(applied(kafka.store)))]
