@@ -1,7 +1,9 @@
 """Runs an import for its command: progress while it lasts, and a summary at the end."""
 
 import logging
+import os
 import shlex
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -88,11 +90,13 @@ def _conclude(store: Path, imported: Path) -> None:
     if report.exists() and report.stat().st_mtime_ns > newest:
         print(f"The findings stand as the report has them: {report}")
         return
-    from beliefwax.analytics import Store
     from beliefwax.cli.findings import print_findings
 
     print_findings(store)
-    print(f"\nThe report, with charts: {Store(store).report(report)}")
+    print(f"\nWriting the report, with charts, to {report}", flush=True)
+    # In place of this process, since the run's memory and the report's would add up.
+    command = [sys.executable, "-P", "-m", "beliefwax.cli", "report", f"--store={store}"]
+    os.execv(sys.executable, command)
 
 
 @contextmanager

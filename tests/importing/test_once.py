@@ -156,3 +156,11 @@ def test_follow_keeps_up_with_the_usual_folder(home, tmp_path):
         finally:
             run.terminate()
     assert (run.returncode, kept(store)) == (0, ["a", "b", "p", "q"])
+
+
+def test_with_no_source_the_usual_folders_are_read_and_the_report_written(home, tmp_path):
+    transcript().save(home / ".claude" / "projects" / "shop" / "s-1.jsonl")
+    rollout().save(home / ".codex" / "sessions" / "2026" / "rollout.jsonl")
+    assert "Agents waited" in beliefwax("import", cwd=tmp_path).stdout
+    assert kept(tmp_path / "out") == ["a", "b", "c", "d", "p", "q"]
+    assert "Agents waited" in (tmp_path / "out" / "report.html").read_text()
