@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import astuple
 
 from beliefwax.schemas.arrays import packed
@@ -84,10 +85,13 @@ def _times(times: Sequence[Any], millis: Sequence[float | None]) -> pa.Array:
 
 def _json_texts(values: Sequence[Any], default: Any) -> pa.Array:
     """Null for the default. Lines are encoded in one call, at a third of the cost."""
-    lines: list[Any] = _encoder.encode_lines(values).split(b"\n")[:-1]
-    if default is not msgspec.NODEFAULT and (absent := _encoder.encode(default)) in lines:
-        lines = [None if line == absent else line for line in lines]
-    return pa.array(lines, pa.binary()).view(pa.string())
+    lines = _encoder.encode_lines(values)
+    ends = np.flatnonzero(np.frombuffer(lines, np.uint8) == ord("\n")) - np.arange(len(values))
+    buffers = np.append(0, ends).astype(np.int32), lines.replace(b"\n", b"")
+    texts = pa.StringArray.from_buffers(len(values), *map(pa.py_buffer, buffers))
+    if default is msgspec.NODEFAULT or (absent := _encoder.encode(default)) not in lines:
+        return texts
+    return pc.if_else(pc.equal(texts, absent.decode()), None, texts)
 
 
 def _structs(kind: Any, fields: Sequence[Field], batch: pa.RecordBatch) -> list[Any]:

@@ -65,7 +65,9 @@ class Records(Polled):
 
     @property
     def nbytes(self) -> int:
-        return sum(map(len, self.values))
+        """An estimate, but for a few records."""
+        step = len(self.values) // 256 + 1
+        return step * sum(map(len, self.values[::step]))
 
     def original(self, index: int) -> bytes:
         return self.originals.get(index, self.values[index])

@@ -25,7 +25,7 @@ OVERSIZED = "the record is larger than the limit of 1 MiB"
 
 E = TypeVar("E", bound=Event)
 
-_CHUNK = 512  # records: their bytes and their events fit in a core's cache
+_CHUNK = 2048  # records: fewer pay more for each column, and more fall out of the cache
 _LOCATED = re.compile(r"(.*) - at (?:`key` in )?`\$\.?(.*)`", re.DOTALL)
 _MISSING = re.compile(r"Object missing required field `(.*)`")
 
