@@ -88,7 +88,7 @@ def _no_verdict(survey: Survey) -> Finding:
     places, judged = survey.standings.height, int(survey.standings["is_judged"].sum())
     if places == 1:
         row = survey.standings.row(0, named=True)
-        headline, detail = f"{label(row['place'])} is the only place", _evidence(row)
+        headline, detail = f"Only {label(row['place'])} has a track record", _evidence(row)
     elif judged:
         headline = "No place stands out"
         detail = (
@@ -180,6 +180,8 @@ def _records(survey: Survey, named: list[str]) -> Panel:
         else:
             few = f"{few} too few"
         note += f" {_ENOUGH} {few}."
+    if survey.timeline.bins.is_empty():
+        note += " No episode has a tick or a time, so there are no trends to show."
     median = standings.select(MEDIAN.fill_null(pl.col("mean").median())).item()
     return Panel(
         "The track record of each place, the best first",
