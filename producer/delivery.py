@@ -79,7 +79,7 @@ class Delivery:
             )
         return topics
 
-    def send(self, topic: str, value: bytes, key: str | None, dated: bool = True) -> None:
+    def send(self, topic: str, value: bytes | None, key: str | None, dated: bool = True) -> None:
         """Queue a record, waiting while the queue is full. Unless `dated`, it has no timestamp."""
         if monotonic() > self._poll_at:  # failures are heard of only in a poll
             self._client.poll(0)
