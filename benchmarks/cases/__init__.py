@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.cases import live, producing, queries, tables, throughput, upkeep
+from benchmarks.cases import embedded, live, producing, queries, tables, throughput, upkeep
 from benchmarks.findings import Finding
 
 CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
@@ -26,6 +26,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "restart": upkeep.restart,
     "replay": upkeep.replay,
     "large-store": upkeep.large_store,
+    "lockstep": embedded.lockstep,
     "producer": producing.typed_producer,
     "send": producing.send,
     "queries": queries.growth,
