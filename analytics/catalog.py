@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
+from beliefwax.analytics.pruned import heeding_the_cut
 from beliefwax.analytics.query import Result
 from beliefwax.analytics.results import (
     memory,
@@ -36,7 +37,7 @@ _EVERY = (
     *quality.RESULTS,
 )
 
-RESULTS: dict[str, Result] = {result.name: result for result in _EVERY}
+RESULTS: dict[str, Result] = {result.name: heeding_the_cut(result) for result in _EVERY}
 
 JSON_COLUMNS = {
     "memories": ("attributes",),

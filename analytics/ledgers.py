@@ -1,26 +1,27 @@
 """A store's ledgers as Polars frames, and aggregates of them that need not scan history."""
 
 import io
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import polars as pl
 
+from beliefwax.analytics.summary import as_time
 from beliefwax.connectors.store.durable import replacing
-from beliefwax.connectors.store.folder import Manifest, StoreFolder, may_grow
+from beliefwax.connectors.store.folder import Manifest, Mark, StoreFolder, may_grow
+from beliefwax.connectors.store.pruned import viewing
 from beliefwax.schemas.catalog import ledgers
+from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import Json
 from beliefwax.schemas.rules import Rules
 
 TIME = pl.Datetime("us", "UTC")
-
-Mark = dict[str, tuple[str, int]]
-"""A place in a ledger: for each writer, its newest file and the rows that it had."""
 
 _POLARS_TYPES: dict[Any, pl.DataType] = {
     str: pl.String(),
@@ -50,6 +51,8 @@ class Aggregate:
     name: str
     ledger: str
     reduce: Callable[[pl.LazyFrame], pl.LazyFrame]
+    resume: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
+    """Gives its value from the ledger's `Summary`, if `reduce` over those rows would not."""
 
 
 def last_by(rows: pl.LazyFrame, *key: str) -> pl.LazyFrame:
@@ -76,15 +79,20 @@ class Ledgers:
         self.manifest = manifest
         self._listings: dict[str, list[_File]] = {}
         self._reduced: dict[str, pl.DataFrame] = {}
+        self._held_open = ExitStack()
 
     def __enter__(self) -> "Ledgers":
+        self.manifest = self._held_open.enter_context(viewing(self.folder, self.manifest))
         return self
 
     def __exit__(self, *_: object) -> None:
-        for files in self._listings.values():
-            for file in files:
-                if not isinstance(file.source, Path):
-                    file.source.close()
+        self._held_open.close()
+
+    @property
+    def cut(self) -> datetime | None:
+        """History before this time was pruned."""
+        before = self.manifest.pruned.before
+        return None if before is None else as_time(before)
 
     def scan(self, ledger: str) -> pl.LazyFrame:
         """Every published row."""
@@ -93,16 +101,51 @@ class Ledgers:
     def empty(self, ledger: str) -> pl.LazyFrame:
         return self._scan(ledger, [])
 
-    def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
-        """The rows that `pick` takes from a ledger, read a few files at a time.
+    def summary(self, ledger: str) -> pl.LazyFrame | None:
+        """What outlives the ledger's pruned rows, if it has lost any."""
+        if (name := self.manifest.pruned.summaries.get(ledger)) is None:
+            return None
+        if not (path := self.folder.pruned / name).exists():
+            raise BeliefwaxError(f"{path} is missing; restore it from a backup")
+        return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
-        One scan would hold every file's footer, which is megabytes where row groups are small.
-        """
+    def outliving(self, ledger: str) -> pl.LazyFrame:
+        """The summary in the ledger's columns."""
+        empty, summary = self.empty(ledger), self.summary(ledger)
+        if summary is None:
+            return empty
+        return pl.concat([empty, summary], how="diagonal").select(empty.collect_schema().names())
+
+    def whole(self, ledger: str) -> pl.LazyFrame:
+        """Every published row, after those that stand for the pruned ones."""
+        if self.summary(ledger) is None:
+            return self.scan(ledger)
+        return pl.concat([self.outliving(ledger), self.scan(ledger)])
+
+    def parts(self, ledger: str, files_at_once: int = _FILES_AT_ONCE) -> Iterator[pl.LazyFrame]:
+        """One scan would hold every file's footer, which is megabytes if row groups are small."""
         files = self._files(ledger)
-        parts = (
-            files[at : at + _FILES_AT_ONCE] for at in range(0, len(files) or 1, _FILES_AT_ONCE)
-        )
-        return pl.concat(pick(self._scan(ledger, part)).collect().rechunk() for part in parts)
+        for at in range(0, len(files) or 1, files_at_once):
+            yield self._scan(ledger, files[at : at + files_at_once])
+
+    def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        """The rows that `pick` takes from a ledger, read a few files at a time."""
+        return pl.concat(pick(part).collect().rechunk() for part in self.parts(ledger))
+
+    def of_pruned(self, aggregate: Aggregate) -> pl.LazyFrame | None:
+        """The aggregate of the pruned rows, if there are any."""
+        if (summary := self.summary(aggregate.ledger)) is None:
+            return None
+        if aggregate.resume is not None:
+            return aggregate.resume(summary)
+        return aggregate.reduce(self.outliving(aggregate.ledger))
+
+    def changed(self, aggregate: Aggregate, mark: Mark) -> pl.LazyFrame:
+        """The aggregate of the rows after `mark`; of all rows, if some of those may be pruned."""
+        ends = self.manifest.pruned.ends.get(aggregate.ledger, {})
+        if not mark or any(end > mark.get(writer, ("", 0)) for writer, end in ends.items()):
+            return self.present(aggregate)
+        return aggregate.reduce(self.since(aggregate.ledger, mark))
 
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:
         """The aggregate of the whole ledger: what was saved, with the rows published since."""
@@ -121,7 +164,8 @@ class Ledgers:
     def mark(self, ledger: str) -> Mark:
         """The end of the ledger, as this view sees it."""
         newest = {file.writer: file for file in self._files(ledger)}
-        return {w: (file.name, _count(self._scan(ledger, [file]))) for w, file in newest.items()}
+        ends = {w: (file.name, _count(self._scan(ledger, [file]))) for w, file in newest.items()}
+        return self.manifest.pruned.ends.get(ledger, {}) | ends
 
     def since(self, ledger: str, mark: Mark) -> pl.LazyFrame:
         """The rows that were published after `mark`. Files only grow at their ends."""
@@ -139,11 +183,11 @@ class Ledgers:
             return saved
         rows = self.since(aggregate.ledger, mark)
         reduced = aggregate.reduce(rows)
-        if saved is not None:
-            reduced = aggregate.reduce(pl.concat([saved.lazy(), reduced]))
+        if (earlier := self.of_pruned(aggregate) if saved is None else saved) is not None:
+            reduced = aggregate.reduce(pl.concat([earlier.lazy(), reduced]))
         frame = reduced.collect(engine="streaming")
         if _count(rows) >= _WORTH_SAVING:
-            metadata = {_MARK: msgspec.json.encode((self.manifest.id, now)).decode()}
+            metadata = {_MARK: msgspec.json.encode((self._generation, now)).decode()}
             path = self._path(aggregate)
             group_rows = int(_GROUP_BYTES * frame.height // (frame.estimated_size() + 1)) + 1
             # A reader may have no right to write here; it only loses speed.
@@ -162,10 +206,14 @@ class Ledgers:
         return None, {}
 
     def _saved_mark(self, file: io.BufferedReader) -> Mark:
-        """How far a saved aggregate has read; nowhere, if it is from another store."""
+        """How far a saved aggregate has read; nowhere, if it is of another generation."""
         text = pl.read_parquet_metadata(file)[_MARK]
         store, mark = msgspec.json.decode(text, type=tuple[str, Mark])
-        return mark if store == self.manifest.id else {}
+        return mark if store == self._generation else {}
+
+    @property
+    def _generation(self) -> str:
+        return f"{self.manifest.id}-{self.manifest.pruned.generation}"
 
     def _path(self, aggregate: Aggregate) -> Path:
         return self.folder.cache / f"{aggregate.name}.parquet"
@@ -173,10 +221,10 @@ class Ledgers:
     def _files(self, ledger: str) -> list[_File]:
         """A file that may be replaced by a longer one is held open, which pins this version."""
         if ledger not in self._listings:
-            paths = self.folder.ledger_files(ledger)
-            growing = may_grow(paths)
+            paths = self.folder.ledger_files(ledger, self.manifest.pruned)
+            growing, hold = may_grow(paths), self._held_open.enter_context
             self._listings[ledger] = [
-                _File(path.name, path.open("rb") if path in growing else path.absolute())
+                _File(path.name, hold(path.open("rb")) if path in growing else path.absolute())
                 for path in paths
             ]
         return self._listings[ledger]

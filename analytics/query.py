@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, overload
 
 import polars as pl
 
@@ -57,7 +57,22 @@ class Query:
 
     def prefix(self, ledgers: Ledgers, ledger: str) -> pl.LazyFrame:
         """The rows up to `as_of` and `as_of_tick`, by the ledger's `seen_time` and `seen_tick`."""
-        return self.up_to(ledgers.scan(ledger), ledger)
+        self.require_unpruned(ledgers, ledger)
+        return self.up_to(ledgers.whole(ledger), ledger)
+
+    def require_unpruned(self, ledgers: Ledgers, ledger: str) -> None:
+        """Refuse a moment that some pruned row came after."""
+        limits = (("as_of", "seen_time", self.as_of), ("as_of_tick", "seen_tick", self.as_of_tick))
+        for option, column, limit in limits if ledgers.cut else ():
+            if limit is not None:
+                rows = ledgers.outliving(ledger)
+                own = self.matching(rows, *rows.collect_schema().names())
+                last = own.select(pl.max(column)).collect().item()
+                if last is not None and last > limit:
+                    raise BeliefwaxError(
+                        f"{_flag(option)}: this history was pruned up to {last}; "
+                        "ask about that or later, or ask a backup"
+                    )
 
     def up_to(self, rows: pl.LazyFrame, ledger: str) -> pl.LazyFrame:
         """`prefix`, of some of a ledger's rows."""
@@ -108,9 +123,9 @@ class Result:
         return Query(
             {name: _several(given[name]) for name in self.filters if name in given},
             tuple(dict.fromkeys(filter(None, map(str.lower, by)))),
-            since=_moment("since", given.get("since"), time.min),
-            until=_moment("until", given.get("until"), time.max),
-            as_of=_moment("as_of", given.get("as_of"), time.max),
+            since=moment("since", given.get("since"), time.min),
+            until=moment("until", given.get("until"), time.max),
+            as_of=moment("as_of", given.get("as_of"), time.max),
             as_of_tick=given.get("as_of_tick"),
             every=given.get("every"),
             chain=_several(chain),
@@ -166,11 +181,15 @@ def _several(value: str | int | Iterable[str | int]) -> tuple[str, ...]:
     return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
 
 
-def _moment(name: str, value: date | str | None, of_day: time) -> datetime | None:
+@overload
+def moment(name: str, value: date | str, of_day: time) -> datetime: ...
+@overload
+def moment(name: str, value: None, of_day: time) -> None: ...
+def moment(name: str, value: date | str | None, of_day: time) -> datetime | None:
     """A plain date stands for its whole day, so each option takes the end that includes it."""
     if isinstance(value, str):
         with suppress(ValueError):
-            return _moment(name, date.fromisoformat(value), of_day)
+            return moment(name, date.fromisoformat(value), of_day)
         try:
             value = datetime.fromisoformat(value)
         except ValueError:
@@ -180,8 +199,8 @@ def _moment(name: str, value: date | str | None, of_day: time) -> datetime | Non
             ) from None
     if value is None:
         return None
-    moment = value if isinstance(value, datetime) else datetime.combine(value, of_day)
+    given = value if isinstance(value, datetime) else datetime.combine(value, of_day)
     try:
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
     except OverflowError:
-        raise BeliefwaxError(f"{_flag(name)}: {moment} is outside the years 1 to 9999") from None
+        raise BeliefwaxError(f"{_flag(name)}: {given} is outside the years 1 to 9999") from None

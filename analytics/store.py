@@ -3,14 +3,17 @@
 import io
 import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.diff import changed_rules, compare
 from beliefwax.analytics.ledgers import Ledgers
+from beliefwax.analytics.pruned import heeding_the_cut, warn_of_gap
 from beliefwax.analytics.query import Query, brief, misspelt, unknown
 from beliefwax.analytics.results.explain import EXPLAIN
 from beliefwax.connectors.store.durable import replacing
@@ -94,12 +97,13 @@ class Store:
         """The episodes behind a belief, the largest first. Each score's column sums to the score.
 
         What is left of a place's initial values, if it has any, is a row with no `episode_id`.
+        Pruned episodes are one row, `(pruned)`, and then the column `episodes` counts each row's.
         `words` holds an episode's `details.summary` and `details.error`, where events are kept.
         Options: `by="tag"` or `by="channel"` for totals, `as_of` and `as_of_tick`.
         """
         query = EXPLAIN.ask(options | {"agent": str(agent), "place": str(place)})
         with open_ledgers(self) as ledgers:
-            return EXPLAIN.job(ledgers, query).collect()
+            return heeding_the_cut(EXPLAIN).job(ledgers, query).collect()
 
     def diff(self, other: "Store", *results: str) -> pl.DataFrame:
         """One row per number that is different in `other`; per result, the largest change first."""
@@ -118,9 +122,29 @@ class Store:
     def ledger(self, name: str) -> pl.DataFrame:
         """Every published row of a ledger."""
         with open_ledgers(self) as ledgers:
-            if name not in ledgers.declared:
-                raise unknown("ledger", name, ledgers.declared)
-            return ledgers.scan(name).collect()
+            return ledgers.scan(_known(name, ledgers)).collect()
+
+    def scan(self, ledger: str) -> pl.LazyFrame:
+        """A ledger, lazily. Each `collect` reads what is published by then, so the frame stays
+        valid while the store grows or is pruned.
+        """
+
+        def read(
+            columns: list[str] | None, where: pl.Expr | None, most: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            with open_ledgers(self) as ledgers:
+                for part in ledgers.parts(ledger, files_at_once=4):
+                    if most is not None:
+                        part = part.head(most)
+                        most -= part.select(pl.len()).collect().item()
+                    rows = part if where is None else part.filter(where)
+                    yield rows.select(columns or pl.all()).collect()
+                    if most == 0:
+                        return
+
+        with open_ledgers(self) as ledgers:
+            schema = ledgers.empty(_known(ledger, ledgers)).collect_schema()
+        return register_io_source(read, schema=schema)
 
     def sql(self, statement: str) -> pl.DataFrame:
         """Polars SQL over every ledger and result.
@@ -134,7 +158,9 @@ class Store:
                 for name, result in RESULTS.items()
                 for spelling in words & {name, name.replace("-", "_")}
             }
-            tables |= {name: ledgers.scan(name) for name in words & ledgers.declared.keys()}
+            for name in words & ledgers.declared.keys():
+                tables[name] = ledgers.scan(name)
+                warn_of_gap(ledgers, name, name)
             try:
                 return pl.SQLContext(tables).execute(statement, eager=True)
             except pl.exceptions.PolarsError as error:
@@ -181,6 +207,12 @@ def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
     if query_rules:
         rules = _with_query_rules(query_rules, "options", rules)
     return store._ledgers(manifest, rules)
+
+
+def _known(ledger: str, ledgers: Ledgers) -> str:
+    if ledger not in ledgers.declared:
+        raise unknown("ledger", ledger, ledgers.declared)
+    return ledger
 
 
 def _with_query_rules(changes: Table, origin: str, under: Rules) -> Rules:

@@ -1,7 +1,7 @@
 """Ledgers that live in memory, for the results to read as they read a store's."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class HeldRows:
     )
     aggregates: dict[str, tuple[pl.DataFrame, int]] = field(default_factory=dict)
     """By name, each with the count of rows that it has read."""
+    summaries: dict[str, pl.DataFrame] = field(default_factory=dict)
+    """What outlives the rows that were pruned from the store."""
 
     def add(self, ledger: str, batch: pa.RecordBatch) -> None:
         self.waiting[ledger].append(batch)
@@ -41,20 +43,27 @@ class MemoryLedgers(Ledgers):
         super().__init__(StoreFolder(Path()), manifest, rules)
         self._held = held
 
+    def __enter__(self) -> "MemoryLedgers":
+        return self
+
+    def summary(self, ledger: str) -> pl.LazyFrame | None:
+        frame = self._held.summaries.get(ledger)
+        return None if frame is None else frame.lazy()
+
     def scan(self, ledger: str) -> pl.LazyFrame:
         frame = self._held.frame(ledger)
         return self.empty(ledger) if frame is None else frame.lazy()
 
-    def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
-        return pick(self.scan(ledger)).collect()
+    def parts(self, ledger: str, files_at_once: int = 1) -> Iterator[pl.LazyFrame]:
+        yield self.scan(ledger)
 
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:
         rows = self.scan(aggregate.ledger).collect()
         saved, read = self._held.aggregates.get(aggregate.name, (None, 0))
         if saved is None or read < len(rows):
             reduced = aggregate.reduce(rows[read:].lazy())
-            if saved is not None:
-                reduced = aggregate.reduce(pl.concat([saved.lazy(), reduced]))
+            if (earlier := self.of_pruned(aggregate) if saved is None else saved) is not None:
+                reduced = aggregate.reduce(pl.concat([earlier.lazy(), reduced]))
             saved = reduced.collect()
             self._held.aggregates[aggregate.name] = saved, len(rows)
         return saved.lazy()

@@ -5,12 +5,13 @@ import polars as pl
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result, brief, unknown
 from beliefwax.analytics.results import places
-from beliefwax.analytics.results.opinion import initial, overall
+from beliefwax.analytics.results.opinion import IS_PRUNED, initial, overall
 from beliefwax.analytics.results.pulls import kept
 from beliefwax.analytics.results.shares import addends, shares_of
 from beliefwax.schemas.errors import BeliefwaxError
 
 ABOUT = ("episode_id", "time", "tick", "tags", "channel", "role", "weight")
+PRUNED = "(pruned)"
 _BELIEF = ("agent", "place")
 _TOTALS = {"tag": pl.col("tags").list.join(" + "), "channel": pl.col("channel")}
 
@@ -22,7 +23,11 @@ def explain(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     if updates.is_empty():
         _say_why_none(ledgers, query)
     rows = shares_of(addends(updates.lazy(), rules), rules)
-    if any(rules.places.initial.get(query.where["place"][0], {}).values()):
+    order, counts = "episodes", []
+    if updates.select(IS_PRUNED.any()).item():  # that row has the initial value in it
+        rows, counts = _labelled(rows), ["episodes"]
+        order = "_order"
+    elif any(rules.places.initial.get(query.where["place"][0], {}).values()):
         left = (
             updates.lazy()
             .group_by("place")
@@ -30,8 +35,8 @@ def explain(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         )
         left = left.with_columns(pl.col(name) * initial(rules, name) for name in dimensions)
         rows = pl.concat([rows, left], how="diagonal")
-    shares = rows.sort(-_size(pl.col(*dimensions)), "episodes").select(
-        *ABOUT, *dimensions, overall(rules)
+    shares = rows.sort(-_size(pl.col(*dimensions)), order).select(
+        *ABOUT, *dimensions, overall(rules), *counts
     )
     if query.by:
         return totals(shares, *query.by)
@@ -41,12 +46,24 @@ def explain(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
+def _labelled(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.with_columns(
+        pl.col("episode_id", "channel").fill_null(PRUNED),
+        pl.col("tags").fill_null([PRUNED]),
+        episodes=pl.when(IS_PRUNED).then("episodes").otherwise(1),
+        _order="episodes",
+    )
+
+
 def _updates(ledgers: Ledgers, query: Query) -> pl.DataFrame:
     dimensions = ledgers.rules.places.dimensions
     columns = [*ABOUT, *dimensions, *(f"{name}_steps" for name in dimensions), "alpha", "episodes"]
     if query.as_of or query.as_of_tick is not None:
         columns += ["seen_time", "seen_tick"]
     rows = ledgers.gather("belief_updates", lambda rows: query.matching(rows).select(columns))
+    query.require_unpruned(ledgers, "belief_updates")
+    pruned = query.matching(ledgers.outliving("belief_updates")).select(columns).collect()
+    rows = pl.concat([pruned, rows])
     rows = rows.with_columns(pl.lit(query.where[column][0]).alias(column) for column in _BELIEF)
     return query.up_to(rows.lazy(), "belief_updates").sort("episodes").collect()
 
@@ -72,12 +89,19 @@ def _words(ledgers: Ledgers, agent: str, place: str) -> pl.LazyFrame:
 
 def totals(shares: pl.LazyFrame, *by: str) -> pl.LazyFrame:
     """Sums of `explain`'s rows. An episode with several tags counts under their combination."""
-    episodes = pl.col("episode_id").count().cast(pl.Int64).alias("episodes")
+    episodes = episode_count(shares).alias("episodes")
     return (
         shares.group_by(Query(by=by).groups(_TOTALS))
-        .agg(episodes, pl.exclude(ABOUT).sum())
+        .agg(episodes, pl.exclude(*ABOUT, "episodes").sum())
         .sort(-_size(pl.exclude(*by, "episodes", "overall")), *by)
     )
+
+
+def episode_count(shares: pl.LazyFrame) -> pl.Expr:
+    """How many episodes some of `explain`'s rows stand for."""
+    if "episodes" in shares.collect_schema():
+        return pl.col("episodes").sum()
+    return pl.col("episode_id").count().cast(pl.Int64)
 
 
 def _size(shares: pl.Expr) -> pl.Expr:

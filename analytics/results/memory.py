@@ -178,7 +178,8 @@ def loops(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 
 def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    rows = query.matching(_chosen(query.prefix(ledgers, "memory_changes"), query), "kind")
+    changes = query.up_to(ledgers.scan("memory_changes"), "memory_changes")
+    rows = query.matching(_chosen(changes, query), "kind")
     if names := query.where.get("item"):
         rows = rows.filter(pl.col("item").is_in(list(names)) | _spelt("text", names))
     return rows.sort("agent", "seq").select(

@@ -54,7 +54,7 @@ class Moment:
             seq, time = pl.col("seq"), pl.col("time")
             end = seq.filter(time > self.at).min()
             last = seq.filter(time.is_not_null() & (end.is_null() | (seq < end))).max()
-            rows = self._dated(self.ledgers.scan(aggregate.ledger))
+            rows = self._dated(self.ledgers.whole(aggregate.ledger))
             rows = rows.filter(seq <= last.over("agent"))
         return aggregate.reduce(self.query.matching(rows, "agent"))
 

@@ -13,6 +13,8 @@ Measures = Callable[[pl.Expr], pl.Expr]
 
 IS_FIRST = pl.col("episodes") == 1
 """Among updates: a belief's first."""
+IS_PRUNED = pl.col("channel").is_null()
+"""Among updates: one that stands for all the pruned episodes of its belief."""
 
 
 def overall(rules: Rules) -> pl.Expr:

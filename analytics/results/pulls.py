@@ -4,11 +4,13 @@ Scores start at 0 and grow with visits, so they say how well a place is known as
 it is. Pulls do not: their mean is steady while a place behaves the same.
 """
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query
-from beliefwax.analytics.results.opinion import IS_FIRST, initial
+from beliefwax.analytics.results.opinion import IS_FIRST, IS_PRUNED, initial
 from beliefwax.schemas.rules import Rules
 
 ALL_PLACES = "(all places)"
@@ -18,7 +20,7 @@ def updates(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     """The updates with their pulls, up to the moment asked for and in no order."""
     rows = query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
     if ledgers.manifest.format > 1:
-        return rows
+        return rows.filter(~IS_PRUNED) if ledgers.cut else rows
     return with_pulls(rows.sort("agent", "place", "seq"), ledgers.rules)
 
 
@@ -32,6 +34,19 @@ def with_pulls(chains: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:
         .alias(f"pull.{name}")
         for name in rules.places.dimensions
     )
+
+
+def pull_terms(dimensions: Sequence[str]) -> list[pl.Expr]:
+    """What each update adds to the count, sum and sum of squares of its belief's pulls."""
+    pull = {name: pl.col(f"pull.{name}") for name in dimensions}
+    has_any = pl.any_horizontal(each.is_not_null() for each in pull.values())
+    return [
+        *(pull[name].is_not_null().cast(pl.Int64).alias(f"n.{name}") for name in pull),
+        *(pull[name].alias(f"sum.{name}") for name in pull),
+        *((pull[name] ** 2).alias(f"squares.{name}") for name in pull),
+        has_any.cast(pl.Int64).alias("n.overall"),
+        pl.max_horizontal(f"{name}_steps" for name in dimensions).alias("steps"),
+    ]
 
 
 def kept(dimension: str) -> pl.Expr:

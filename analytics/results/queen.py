@@ -7,13 +7,13 @@ from beliefwax.analytics.query import Query, Result
 from beliefwax.schemas.queen import VERDICT_OF_LINE, QueenLine
 
 _DAILY = ("engineer", "repo", "kind", "node", "tool", "command")
-_FILTERS = (*_DAILY, "session")
+FILTERS = (*_DAILY, "session")
 _VETO_FILTERS = ("engineer", "repo", "kind", "node", "session")
 _PERIOD = ("since", "until", "as_of")
 _GROUPS = {
     "day": pl.col("time").dt.date(),
     "week": pl.col("time").dt.truncate("1w").dt.date(),
-    **{name: pl.col(name) for name in _FILTERS},
+    **{name: pl.col(name) for name in FILTERS},
 }
 _UNREWARDED = (
     "merge_unknown",
@@ -26,7 +26,8 @@ _UNREWARDED = (
 )
 _COUNTED = {"no": "no", "stamps": "stamp", "missed": "missed"} | {n: n for n in _UNREWARDED}
 _ANSWERED = (*VERDICT_OF_LINE, "one_sided")
-_QUESTION = ("node", "session", "id")
+CLOSINGS = (*_ANSWERED, "dismissed")
+QUESTION = ("node", "session", "id")
 _Z_95 = 1.959964
 
 DAILY_LINES = Aggregate(
@@ -40,7 +41,9 @@ DAILY_LINES = Aggregate(
 
 def team_yield(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     is_finer = query.since or query.until or query.as_of or "session" in (*query.by, *query.where)
-    lines = _asked(ledgers.scan("queen_lines") if is_finer else ledgers.present(DAILY_LINES), query)
+    lines = _asked(
+        ledgers.whole("queen_lines") if is_finer else ledgers.present(DAILY_LINES), query
+    )
     sums = {
         name: pl.col("sign").filter(pl.col("line") == line).sum() for name, line in _COUNTED.items()
     }
@@ -81,15 +84,24 @@ def waits(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     }
     # A one-sided log that gives no time does not show that anyone was waited for.
     is_wait = (pl.col("line") != "one_sided") | waited.is_not_null()
-    return _grouped(_answered(ledgers, query).filter(is_wait), query, measures)
+    lines = _asked(ledgers.whole("queen_lines"), query).filter(pl.col("line").is_in(_ANSWERED))
+    each = (  # by day, as the totals of pruned lines are
+        lines.filter(is_wait)
+        .group_by(pl.col("time").dt.truncate("1d"), *FILTERS, waited)
+        .agg(pl.col("sign").sum())
+        .filter(pl.col("sign") > 0)
+        .with_columns(sign=pl.int_ranges("sign"))
+        .explode("sign")
+    )
+    return _grouped(each, query, measures)
 
 
 def answers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    questions = _standing(ledgers, "raised").select(*_QUESTION, question="text")
+    questions = _standing(ledgers, "raised").select(*QUESTION, question="text")
     return (
         _answered(ledgers, query)
-        .join(questions, on=_QUESTION, how="left")
-        .sort("time", *_QUESTION)
+        .join(questions, on=QUESTION, how="left")
+        .sort("time", *QUESTION)
         .select(
             "time",
             "id",
@@ -111,20 +123,24 @@ def answers(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 
 def open_escalations(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    closed = _asked(_standing(ledgers, *_ANSWERED, "dismissed"), Query(as_of=query.as_of))
+    closed = _asked(_standing(ledgers, *CLOSINGS), Query(as_of=query.as_of))
+    # A late record may correct a question that was closed and pruned, and that opens nothing.
+    raised = ledgers.whole("queen_lines").filter(line="raised").group_by(QUESTION)
+    unpruned = raised.agg(pl.col("sign").sum()).filter(pl.col("sign") > 0)
     return (
         _asked(_standing(ledgers, "raised"), query)
-        .join(closed, on=_QUESTION, how="anti")
-        .sort("time", *_QUESTION)
-        .select("time", "engineer", "repo", "kind", pl.col("text").alias("question"), *_QUESTION)
+        .join(closed, on=QUESTION, how="anti")
+        .join(unpruned, on=QUESTION, how="semi")
+        .sort("time", *QUESTION)
+        .select("time", "engineer", "repo", "kind", pl.col("text").alias("question"), *QUESTION)
     )
 
 
 def misses(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     return (
         _asked(_standing(ledgers, "missed"), query)
-        .sort("time", *_QUESTION)
-        .select("time", "engineer", "repo", "kind", "text", *_QUESTION)
+        .sort("time", *QUESTION)
+        .select("time", "engineer", "repo", "kind", "text", *QUESTION)
         .rename({"kind": "cause", "text": "correction"})
     )
 
@@ -133,8 +149,8 @@ def rework(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     asked = (pl.col("line") == "rework_asked").alias("asked")
     return (
         _asked(_standing(ledgers, "rework", "rework_asked"), query)
-        .sort("time", *_QUESTION)
-        .select("time", "engineer", "repo", "kind", "text", "files", asked, *_QUESTION)
+        .sort("time", *QUESTION)
+        .select("time", "engineer", "repo", "kind", "text", "files", asked, *QUESTION)
         .rename({"kind": "cause", "text": "correction"})
     )
 
@@ -158,8 +174,8 @@ def _answered(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 def _standing(ledgers: Ledgers, *lines: str) -> pl.LazyFrame:
     """The lines of these sorts that no later line has taken back."""
     return (
-        ledgers.scan("queen_lines")
-        .filter(pl.col("line").is_in(lines))
+        ledgers.whole("queen_lines")
+        .filter(pl.col("line").is_in(lines), pl.col("id").is_not_null())  # no total has one
         .group_by(name for name in QueenLine.__struct_fields__ if name != "sign")
         .agg(pl.col("sign").sum())
         .filter(pl.col("sign") > 0)
@@ -178,7 +194,7 @@ def _grouped(lines: pl.LazyFrame, query: Query, measures: dict[str, pl.Expr]) ->
 
 
 def _names(ledgers: Ledgers) -> pl.LazyFrame:
-    return ledgers.scan("queen_lines")
+    return ledgers.whole("queen_lines")
 
 
 RESULTS = (
@@ -187,7 +203,7 @@ RESULTS = (
         "One row for the team, or per group: noes, rubber stamps, misses, the share of noes with "
         "its 95% interval, the reward, the answers that earn nothing, and rework.",
         team_yield,
-        _FILTERS,
+        FILTERS,
         ("by", *_PERIOD, "alpha", "beta"),
         _names,
     ),
@@ -196,7 +212,7 @@ RESULTS = (
         "One row for the team, or per group: the median, 90th percentile and total of the time to "
         "answer.",
         waits,
-        _FILTERS,
+        FILTERS,
         ("by", *_PERIOD),
         _names,
     ),
@@ -205,7 +221,7 @@ RESULTS = (
         "One row per question that was answered, or whose log is one-sided: the words and the "
         "verdict.",
         answers,
-        (*_FILTERS, "verdict"),
+        (*FILTERS, "verdict"),
         _PERIOD,
         lambda ledgers: _answered(ledgers, Query()),
     ),
@@ -213,7 +229,7 @@ RESULTS = (
         "open-escalations",
         "One row per escalation that is neither answered nor dismissed, the oldest first.",
         open_escalations,
-        _FILTERS,
+        FILTERS,
         _PERIOD,
         _names,
     ),
@@ -238,7 +254,7 @@ RESULTS = (
         "no-answers",
         "One row per wording that counted as a no, the commonest first.",
         no_answers,
-        _FILTERS,
+        FILTERS,
         _PERIOD,
         _names,
     ),

@@ -31,6 +31,7 @@ def _rooms(ledgers: Ledgers, query: Query) -> Rooms:
 def _check_size(ledgers: Ledgers, name: str, rows: int) -> None:
     if rows > MAX_ROWS:
         updates = ledgers.scan(SCENES.ledger).select(pl.len()).collect().item()
+        updates += ledgers.manifest.pruned.rows.get(SCENES.ledger, 0)
         if rows > (limit := max(MAX_ROWS, ROWS_PER_UPDATE * updates)):
             person = "--subject" if name == "false-beliefs" else "--viewer"
             raise BeliefwaxError(

@@ -16,6 +16,20 @@ _GROUPS = {
 }
 _Z_95 = 1.959964
 FAILED = pl.col("outcome") == "failed"
+KINDS_OF_CALL = (
+    "tool",
+    "command",
+    "file",
+    "files",
+    "session",
+    "repo",
+    "engineer",
+    "outcome",
+    "error",
+)
+"""With the day, what tells the totals of pruned calls apart."""
+ONE = pl.lit(1, pl.Int64)
+SECONDS = pl.when(pl.col("seconds").count() > 0).then(pl.col("seconds").sum())
 
 
 class _Details(msgspec.Struct, gc=False):
@@ -83,21 +97,28 @@ def _latest(rows: pl.LazyFrame) -> pl.LazyFrame:
 CALLS = Aggregate("tool-calls", "events_episodes", _latest)
 
 
+def _counted(ledgers: Ledgers) -> pl.LazyFrame:
+    """Every call and every total of pruned ones, with the count in `calls`."""
+    calls = ledgers.present(CALLS).with_columns(calls=ONE)
+    totals = ledgers.summary(CALLS.ledger)
+    return calls if totals is None else pl.concat([calls, totals], how="diagonal")
+
+
 def tools(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     by = query.by or ("tool",)
-    calls = query.in_period(ledgers.present(CALLS))
+    calls = query.in_period(_counted(ledgers))
     if "file" in by:
         calls = _per_file(calls)
     elif files := query.where.get("file"):
         touched = pl.col("files").list.set_intersection(list(files))
         calls = calls.with_columns(file=touched.list.first())
     calls = query.matching(calls).with_columns(Query(by=by).groups(_GROUPS))
-    calls = calls.drop_nulls([name for name in by if name in ("command", "file")] or "id")
+    calls = calls.drop_nulls([name for name in by if name in ("command", "file")] or "tool")
     counts = calls.group_by(by).agg(
-        calls=pl.len().cast(pl.Int64),
-        failures=FAILED.sum().cast(pl.Int64),
-        rejected=(pl.col("outcome") == "rejected").sum().cast(pl.Int64),
-        seconds=pl.when(pl.col("seconds").count() > 0).then(pl.col("seconds").sum()),
+        calls=pl.col("calls").sum(),
+        failures=pl.col("calls").filter(FAILED).sum(),
+        rejected=pl.col("calls").filter(pl.col("outcome") == "rejected").sum(),
+        seconds=SECONDS,
     )
     low, high = wilson(pl.col("failures"), pl.col("calls"), _Z_95)
     return (
@@ -126,7 +147,7 @@ def _commonest_error(calls: pl.LazyFrame, by: tuple[str, ...]) -> pl.LazyFrame:
     return (
         calls.drop_nulls("error")
         .group_by(*by, "error")
-        .len()
+        .agg(len=pl.col("calls").sum())
         .with_columns(alike=pl.col("len").sum().over(*by, signature(pl.col("error"))))
         .sort("alike", "len", "error", descending=[True, True, False])
         .unique(by, keep="first")
@@ -143,6 +164,6 @@ RESULTS = (
         tools,
         _FILTERS,
         ("by", "since", "until"),
-        lambda ledgers: _per_file(ledgers.present(CALLS)),
+        lambda ledgers: _per_file(_counted(ledgers)),
     ),
 )

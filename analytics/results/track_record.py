@@ -19,25 +19,16 @@ _ROUNDING = 1e-12  # a variance below this is none
 
 def pull_sums(ledgers: Ledgers) -> Aggregate:
     """Per belief and dimension, the count, sum and sum of squares of the pulls."""
-    dimensions = ledgers.rules.places.dimensions
-    pull = {name: pl.col(f"pull.{name}") for name in dimensions}
+    terms = pulls.pull_terms(ledgers.rules.places.dimensions)
 
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
-        if "seq" in rows.collect_schema():
-            rows = rows.select(
-                "agent",
-                "place",
-                *(pull[name].is_not_null().cast(pl.Int64).alias(f"n.{name}") for name in pull),
-                *(pull[name].alias(f"sum.{name}") for name in pull),
-                *((pull[name] ** 2).alias(f"squares.{name}") for name in pull),
-                pl.any_horizontal(each.is_not_null() for each in pull.values())
-                .cast(pl.Int64)
-                .alias("n.overall"),
-                steps=pl.max_horizontal(f"{name}_steps" for name in dimensions),
-            )
-        return _added_up(rows)
+        is_updates = "seq" in rows.collect_schema()
+        return _added_up(rows.select("agent", "place", *terms) if is_updates else rows)
 
-    return Aggregate("pull_sums", "belief_updates", reduce)
+    def resume(summary: pl.LazyFrame) -> pl.LazyFrame:
+        return _added_up(summary.select("agent", "place", *(t.meta.output_name() for t in terms)))
+
+    return Aggregate("pull_sums", "belief_updates", reduce, resume)
 
 
 def _added_up(sums: pl.LazyFrame) -> pl.LazyFrame:
@@ -55,7 +46,10 @@ def sums(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         rows = pulls.updates(ledgers, query)
     else:
         return query.matching(ledgers.present(aggregate), "agent", "place")
-    return aggregate.reduce(rows).collect(engine="streaming").lazy()
+    added = aggregate.reduce(rows)
+    if query.since is None and (pruned := ledgers.of_pruned(aggregate)) is not None:
+        added = _added_up(pl.concat([query.matching(pruned, "agent", "place"), added]))
+    return added.collect(engine="streaming").lazy()
 
 
 def estimates(

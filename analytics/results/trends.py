@@ -7,7 +7,7 @@ import polars as pl
 
 from beliefwax.analytics.query import Query, require_clock
 from beliefwax.analytics.results.opinion import (
-    IS_FIRST,
+    IS_PRUNED,
     Measures,
     distribution,
     place_or_group,
@@ -54,6 +54,7 @@ def over_time(
             _period=period,
             _is_last=ends_belief,
             _wanted=pl.col("seen_time") >= query.since if query.since else True,
+            _is_pruned=IS_PRUNED,
         )
         .filter(pl.col("_is_last") | (pl.col("_period") != pl.col("_period").shift(-1)))
         .collect()
@@ -61,8 +62,14 @@ def over_time(
     # A point is a place in a period. A state stands from its own point to its belief's next.
     points = (
         states.group_by("place", "_period")
-        .agg(pl.col("_wanted").any())
-        .join(states.group_by("place").agg(_beliefs=pl.col("_is_last").sum()), on="place")
+        .agg((pl.col("_wanted") & ~pl.col("_is_pruned")).any())
+        .join(
+            states.group_by("place").agg(
+                _beliefs=pl.col("_is_last").sum(),
+                _known_from=pl.col("_period").filter("_is_pruned").max(),
+            ),
+            on="place",
+        )
         .sort("place", "_period")
         .with_row_index("_point")
     )
@@ -72,7 +79,7 @@ def over_time(
         pl.col("agent", *rules.places.dimensions, "_point"),
         _end=pl.when("_is_last").then("_end").otherwise(point.shift(-1)),
     )
-    wanted = points.filter("_wanted")
+    wanted = points.filter("_wanted", (pl.col("_period") >= pl.col("_known_from")).fill_null(True))
     batch = pl.col("_beliefs").cast(pl.Int64).cum_sum() // _AT_ONCE
     batches = wanted.group_by(batch).agg(first=point.min(), end=point.max() + 1)
     measured = pl.concat(
@@ -111,7 +118,7 @@ def _affordable_step(updates: pl.LazyFrame) -> int:
     cost, beliefs, span = (
         updates.group_by("place")
         .agg(
-            beliefs=IS_FIRST.sum().cast(pl.Int64),
+            beliefs=pl.col("agent").n_unique().cast(pl.Int64),
             ticks=tick.n_unique(),
             first=tick.min(),
             last=tick.max(),

@@ -16,6 +16,7 @@ from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result, unknown
 from beliefwax.analytics.results.scene_rows import IS_CHANGE, IS_DOOR, latest_scene
 from beliefwax.schemas.scenes import SceneRules
+from beliefwax.schemas.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +109,8 @@ def whereabouts(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         {"room": pl.String, "item": pl.String, "container": pl.String, "seq": pl.Int64},
         orient="row",
     )
+    if query.chain:
+        believed = _certain(believed, scene, ledgers)
     chain = pl.lit(list(query.chain), pl.List(pl.String)).alias("chain")
     rows = items.join(believed, on=("room", "item"), how="left")
     rows = rows.select("room", "item", chain, "container", "seq")
@@ -132,6 +135,20 @@ def _replay(
         yield from ((room, item, *place) for item, place in chain.places().items())
 
 
+def _certain(believed: pl.LazyFrame, scene: pl.LazyFrame, ledgers: Ledgers) -> pl.LazyFrame:
+    """Less the beliefs that rest on a part of a story which was pruned, and may be out of date."""
+    if (summary := ledgers.summary("scene_updates")) is None:
+        return believed
+    sparse = summary.filter("is_sparse").join(scene, on="seq", how="semi")
+    if rooms := sparse.select(pl.col("room").n_unique()).collect().item():
+        log.warning(
+            "The early events of %s were pruned, so there an item has no container unless a later "
+            "event tells what this chain believes.",
+            counted(rooms, "room"),
+        )
+    return believed.join(sparse, on="seq", how="anti")
+
+
 def _warn_of_strangers(scene: pl.LazyFrame, chain: tuple[str, ...]) -> None:
     if chain:
         columns = ("character", "speaker", *_PEOPLE)
@@ -150,6 +167,6 @@ RESULTS = (
         whereabouts,
         ("room", "item"),
         ("chain", "why", "as_of"),
-        lambda ledgers: ledgers.scan("scene_updates").select("room", "item"),
+        lambda ledgers: ledgers.whole("scene_updates").select("room", "item"),
     ),
 )

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.changelog import check_files, saved_in
-from beliefwax.connectors.store.folder import Manifest, StoreFolder, may_grow, name_parts
+from beliefwax.connectors.store.folder import Manifest, Pruned, StoreFolder, may_grow, name_parts
 from beliefwax.flows import recovery
 from beliefwax.flows.recovery import Committed
 from beliefwax.schemas.catalog import ledgers
@@ -45,6 +45,14 @@ class LedgerFile(NamedTuple):
             raise _unreadable(self.path, error) from error
 
 
+def whole_file(path: Path) -> LedgerFile:
+    """One that no run will change."""
+    try:
+        return LedgerFile(path.name, path, None, pq.read_metadata(path).num_rows, is_whole=True)
+    except (pa.ArrowException, OSError) as error:
+        raise _unreadable(path, error) from error
+
+
 @dataclass
 class Checkpoint:
     folder: StoreFolder
@@ -55,6 +63,11 @@ class Checkpoint:
     changelogs: dict[str, BinaryIO]
     inbox: dict[Path, bytes]
     """Piped records that the checkpoint may not have reached, by their path in the state folder."""
+
+    def summary(self, ledger: str) -> Iterator[pa.Table]:
+        """What outlives a ledger's pruned rows."""
+        if name := self.manifest.pruned.summaries.get(ledger):
+            yield from whole_file(self.folder.pruned / name).groups()
 
     def saved(self, shard: tuple[str, int]) -> list[Any]:
         """What a shard had saved, by its model and number. Call it once for each."""
@@ -93,27 +106,27 @@ def _open(folder: StoreFolder, state: Path, files: ExitStack, needs_shards: bool
     recovery.check_owner(state, folder, manifest)
     pointers = committed.pointers() if needs_shards else []
     check_files(folder, pointers)
-    changelogs = {
+    changelogs: dict[str, BinaryIO] = {
         name: files.enter_context((folder.checkpoints / name).open("rb"))
         for name in filter(None, (pointer["file"] for pointer in pointers))
     }
     listed = {}
     for ledger in ledgers(manifest.pinned_rules()):
-        listed[ledger] = list(_ledger_files(folder, ledger, committed, files))
-        held = sum(file.rows for file in listed[ledger])
+        listed[ledger] = list(_ledger_files(folder, manifest.pruned, ledger, committed, files))
+        held = sum(file.rows for file in listed[ledger]) + manifest.pruned.rows.get(ledger, 0)
         recovery.check_rows(state, folder, ledger, held, committed)
     return Checkpoint(folder, manifest, committed, listed, changelogs, inbox)
 
 
 def _ledger_files(
-    folder: StoreFolder, ledger: str, committed: Committed, files: ExitStack
+    folder: StoreFolder, pruned: Pruned, ledger: str, committed: Committed, files: ExitStack
 ) -> Iterator[LedgerFile]:
     held = {}
     for of_ledger, staged_name, name in committed.staged():
         if of_ledger == ledger:
             with suppress(FileNotFoundError):  # then it has been published
                 held[name] = files.enter_context((folder.staging / staged_name).open("rb"))
-    published = folder.ledger_files(ledger)
+    published = folder.ledger_files(ledger, pruned)
     for path in may_grow(published):
         if path.name not in held:
             held[path.name] = files.enter_context(path.open("rb"))

@@ -16,7 +16,7 @@ def verify(folder: StoreFolder, state: Path) -> tuple[Counter[str], list[str]]:
     """The rows of each ledger, and every fault found. Raises where it cannot get that far."""
     with last_checkpoint(folder, state) as checkpoint:
         recovery.check_integrity(state)
-        faults = [*_in_ledgers(checkpoint), *_in_shards(checkpoint)]
+        faults = [*_in_ledgers(checkpoint), *_in_summaries(checkpoint), *_in_shards(checkpoint)]
         files = checkpoint.ledgers.items()
         return Counter({name: sum(file.rows for file in own) for name, own in files}), faults
 
@@ -35,6 +35,15 @@ def _in_ledgers(checkpoint: Checkpoint) -> Iterator[str]:
                 yield str(error)
             except ValueError as error:
                 yield f"{file.path}: damaged ({error}); restore it from a backup"
+
+
+def _in_summaries(checkpoint: Checkpoint) -> Iterator[str]:
+    for ledger in checkpoint.manifest.pruned.summaries:
+        try:
+            for group in checkpoint.summary(ledger):
+                group.validate(full=True)
+        except (BeliefwaxError, ValueError) as error:
+            yield str(error)
 
 
 def _in_shards(checkpoint: Checkpoint) -> Iterator[str]:

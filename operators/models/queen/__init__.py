@@ -41,6 +41,8 @@ class Queen(EventModel[SessionEvent, Session]):
 
     def apply(self, state: Session, event: SessionEvent, time: Instant | None) -> Verdict:
         time = cast(Instant, time)  # these streams refuse an event without one
+        if _is_too_late(state, event, time):
+            return Ignored("it is dated before the time up to which its session was pruned")
         if isinstance(event, Answer):
             return self._ask(state, event, time)
         if isinstance(event, Veto):
@@ -94,6 +96,15 @@ class Queen(EventModel[SessionEvent, Session]):
         if event.one_sided:
             return Question(raised, None, closed or _closed(raised, None, "unlogged", None))
         return Question(raised, closed)
+
+
+def _is_too_late(session: Session, event: SessionEvent, time: Instant) -> bool:
+    """An answer bears its question's time, so one to a question that is held is never too late."""
+    if session.pruned_before is None or time >= session.pruned_before:
+        return False
+    if isinstance(event, Answer):
+        return event.id not in session.questions
+    return not (isinstance(event, Veto) and event.id in session.objections)
 
 
 def _closed(raised: Fact, time: Instant | None, line: str, text: str | None) -> Fact:

@@ -9,7 +9,7 @@ from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import Row
 from beliefwax.schemas.queen import VERDICT_OF_LINE, QueenLine, SessionEvent
 
-_MAX_TEXT = 200  # state is kept for good, so it holds only a part of a text
+_MAX_TEXT = 200  # state is kept for long, so it holds only a part of a text
 
 
 class Fact(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):

@@ -81,11 +81,16 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
     """Each commit's sorted (time, left HEAD) records; at one instant, leaving comes last."""
     first_asked: dict[str, Instant] = {}
     """When each file was first asked about."""
+    pruned_before: Instant | None = None
+    """Records dated before this were dropped, so a late one could not be told from a repeat."""
 
     @cached_property
     def _index(self) -> _Index:
         """Only a session with vetoes has one."""
         return _Index(self)
+
+    def drop_index(self) -> None:
+        self.__dict__.pop("_index", None)
 
     def has_escalated(self, time: Instant) -> bool:
         return (self.first_escalation or NEVER) <= time
