@@ -38,7 +38,7 @@ def explain(
 
     from beliefwax.analytics import Store
     from beliefwax.analytics.query import brief
-    from beliefwax.analytics.results.explain import ABOUT, totals
+    from beliefwax.analytics.results.explain import ABOUT, episode_count, totals
     from beliefwax.cli.output import write, write_sections
 
     shares = Store(store, rules=rules).explain(
@@ -51,7 +51,7 @@ def explain(
         return
     # What is left of an initial value has no id, tags or channel.
     labelled = pl.nth(0).fill_null("(initial value)")
-    episodes = shares["episode_id"].count()
+    episodes = episode_count(shares.lazy())
     clock = "time" if shares["tick"].count() < shares["time"].count() else "tick"
     largest = shares.head(_EPISODES_SHOWN).select(
         labelled, clock, "tags", "channel", pl.exclude(ABOUT)
@@ -63,7 +63,7 @@ def explain(
     sections = [
         (
             f"What {brief(agent)} believes about {brief(place)}",
-            shares.select(pl.exclude(ABOUT).sum(), episodes=episodes),
+            shares.select(pl.exclude(*ABOUT, "episodes").sum(), episodes=episodes),
         ),
         *(
             (

@@ -22,6 +22,7 @@ from beliefwax.cli.options import (
     kafka_settings,
     setting,
 )
+from beliefwax.cli.prune import period
 from beliefwax.connectors.partitions import WRITERS
 
 
@@ -63,6 +64,10 @@ def run(
             "--checkpoint-every", "How soon rows become visible.", "SECONDS", min=0.01, max=3600
         ),
     ] = 5.0,
+    keep: Annotated[
+        float | None,
+        setting("--keep", "Delete older history, as in 30d or 12h.", "PERIOD", parser=period),
+    ] = None,
     kafka: KafkaOption = None,
     until_caught_up: Annotated[
         bool, kafka_setting("--until-caught-up", "Stop at the end offsets seen at start.")
@@ -150,6 +155,7 @@ def run(
         rules_file=rules,
         fresh=fresh,
         checkpoint_every=checkpoint_every,
+        keep=keep,
         state_dir=state_dir,
         processes=processes,
         addresses=hosts,

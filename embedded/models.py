@@ -62,6 +62,8 @@ class Models:
                 ):
                     for batch in with_schema(group, arrow_schema(ledger)).to_batches():
                         held.add(name, batch)
+                if summary := list(checkpoint.summary(name)):
+                    held.summaries[name] = pl.DataFrame(pa.concat_tables(summary))
             saved = {shard: checkpoint.saved(shard) for shard in checkpoint.committed.shards}
         models._start(checkpoint.manifest, saved, held)
         return models

@@ -1,5 +1,6 @@
 """The one dataflow, which every event takes."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -107,7 +108,12 @@ def build_dataflow(worker: Worker) -> Dataflow:
         outputs.append(op.stateful_batch(name, batches, shard))
     rows = step("to_writers", op.merge("merge", *outputs), partial(_to_writers, worker))
     destination = Destination(
-        folder, ledgers(rules), worker.plan.run, worker.gauges.checkpointed, eraser
+        folder,
+        ledgers(rules),
+        worker.plan.run,
+        worker.gauges.checkpointed,
+        eraser,
+        worker.plan.file_seconds or math.inf,
     )
     op.output(names.SINK_STEP, rows, _Sink(worker, destination))
     return flow

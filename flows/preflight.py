@@ -151,7 +151,8 @@ def _check_rules(settings: RunSettings, pinned: Rules, given: Rules, committed: 
 
 def _models_in_use(folder: StoreFolder, committed: Committed) -> list[str]:
     staged = [folder.staging / name for of, name, _ in committed.staged() if of == PROGRESS.name]
-    files = filter(Path.exists, folder.ledger_files(PROGRESS.name) + staged)
+    pruned = folder.pruned.glob(f"{PROGRESS.name}-*")
+    files = filter(Path.exists, [*folder.ledger_files(PROGRESS.name), *staged, *pruned])
     tables = (pq.ParquetFile(file).read(["stream", "records"]) for file in files)
     streams = {row["stream"] for table in tables for row in table.to_pylist() if row["records"]}
     return sorted({MODEL_OF[stream] for stream in streams})
@@ -171,4 +172,5 @@ def _plan(settings: RunSettings, committed: Committed, run: int) -> Plan:
         0 if settings.follow else sum(size for sizes in unread.values() for size in sizes.values()),
         [(*where, end) for where, end in ends.items()],
         settings.maps,
+        settings.keep and settings.keep / 20,
     )

@@ -1,6 +1,7 @@
 """A run from its first lock to its last publish."""
 
 import logging
+import threading
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, BinaryIO
@@ -51,6 +52,7 @@ class _Run:
         self._outer_report = report
         self._gauges = Gauges()
         self._restarts = 0
+        self._upkeep = threading.Lock()  # a restart and `keep` both rewrite the manifest
 
     def to_the_end(self) -> int:
         settings = self._settings
@@ -117,9 +119,14 @@ class _Run:
             from beliefwax.flows.background.exporting import LakeExport  # needs its extra
 
             tasks.append(LakeExport(self._folder, settings.export_to, settings.checkpoint_every))
+        if publisher:
+            tasks.append(publisher)
+        if settings.keep is not None:
+            from beliefwax.flows.upkeep.retention import Retention  # loads Polars
+
+            tasks.append(Retention(self._folder, settings.keep, self._upkeep))
         return [
             *tasks,
-            *filter(None, [publisher]),
             AggregateCache(self._folder, is_endless=is_endless),
         ]
 
@@ -130,7 +137,8 @@ class _Run:
         while True:
             began = time.monotonic()
             try:
-                plan = plan or _prepare(replace(self._settings, fresh=False), Checked())
+                with self._upkeep:
+                    plan = plan or _prepare(replace(self._settings, fresh=False), Checked())
                 return run_group(self._settings, plan, self._report)
             except (Crashed, Unreachable) as crash:
                 recovered = time.monotonic() - began > _RECOVERED_AFTER

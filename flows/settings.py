@@ -35,6 +35,8 @@ class RunSettings:
     is_disposable: bool = False
     """`fresh` may erase the store even if its input cannot be read again."""
     checkpoint_every: float = 5.0
+    keep: float | None = None
+    """Seconds of history."""
     state_dir: Path | None = None
     processes: int = 1
     addresses: tuple[str, ...] = ()
@@ -76,6 +78,8 @@ class Plan(msgspec.Struct, frozen=True):
     file_bytes: int
     kafka_ends: list[tuple[str, int, int]]
     maps: dict[str, str] = {}
+    file_seconds: float | None = None
+    """How long a ledger file may grow, since `keep` deletes only whole ones."""
 
     def ends(self) -> Offsets:
         return {(topic, partition): end for topic, partition, end in self.kafka_ends}

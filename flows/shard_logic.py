@@ -7,6 +7,7 @@ from bytewax.operators import StatefulBatchLogic
 
 from beliefwax.connectors.store.changelog import Changelog, Snapshot
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
+from beliefwax.flows.upkeep.retention_state import StatePruner
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.shard import Addressed, Output, Shard
 from beliefwax.schemas.rules import Rules
@@ -25,6 +26,7 @@ class ShardLogic(StatefulBatchLogic[Addressed, Output, Snapshot]):
         saved = self._log.resume(snapshot) if snapshot else []
         self.shard = Shard(model, manifest.shards, rules, saved)
         self._model = model.name
+        self._pruner = StatePruner(folder, model.name)
         self._run = manifest.runs
         self._snapshots = 0
 
@@ -36,7 +38,7 @@ class ShardLogic(StatefulBatchLogic[Addressed, Output, Snapshot]):
     def snapshot(self) -> Snapshot:
         self._snapshots += 1
         name = f"{self._model}-{self.shard.number:02}-{self._run:06}-{self._snapshots}"
-        if self._log.wants_whole:
+        if self._pruner.prune(self.shard) or self._log.wants_whole:
             self._log.start_afresh()
             self._log.add(self.shard.save(), name)
         elif (changes := self.shard.save_changes()) is not None:

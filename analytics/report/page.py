@@ -35,6 +35,7 @@ def write_page(survey: Survey, path: Path) -> None:
     page = _TEMPLATES.get_template("page.html").render(
         title=title(survey),
         store=label(survey.path.resolve().name),
+        cut=survey.ledgers.cut,
         written=datetime.now(UTC),
         totals=[counted(number, name).split(" ", 1) for name, number in totals.items() if number],
         findings=findings(survey),

@@ -119,7 +119,8 @@ class Survey:
     @cached_property
     def hearsay(self) -> pl.DataFrame:
         added = shares.addends(self._history.lazy(), self.rules)
-        return shares.hearsay(added, self.rules, Query({"dimension": ("overall",)})).collect()
+        query, pruned = Query({"dimension": ("overall",)}), self.ledgers.summary("belief_updates")
+        return shares.hearsay(added, self.rules, query, pruned).collect()
 
     @cached_property
     def rumoured(self) -> pl.DataFrame:

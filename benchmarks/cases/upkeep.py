@@ -85,6 +85,7 @@ def large_store(bench: Bench) -> Iterator[Finding]:
         ("backup", "--to", bench.folder("copy")),
         ("verify",),
         ("forget", "--agent", "agent:17"),
+        ("prune", "--before", "1s"),
     ]
     for call in calls:
         done = _on_the_store(bench, *call, on_both_cores=True)

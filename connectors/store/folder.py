@@ -10,6 +10,7 @@ import msgspec
 
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.events import Instant
 from beliefwax.schemas.forgetting.subjects import Subject
 from beliefwax.schemas.rules import Rules, Table, detail_impacts, rules_from
 
@@ -21,6 +22,32 @@ FORMAT = 2
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+Mark = dict[str, tuple[str, int]]
+"""A place in a ledger: for each writer, its newest file and the rows that it had."""
+
+
+class Pruned(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What `prune` and `--keep` have taken from a store. The dicts are by ledger."""
+
+    generation: int = 0
+    before: Instant | None = None
+    rows: dict[str, int] = {}
+    summaries: dict[str, str] = {}
+    """The file in pruned/ that holds what outlives the rows."""
+    ends: dict[str, Mark] = {}
+    """Files up to here are pruned, though they may still be in tables/ for a reader's sake."""
+    windows: dict[str, float] = {}
+    """The rules under `[query]` that bound what the summaries hold."""
+    sessions_before: Instant | None = None
+    """The cut that a run applies to the queen's state."""
+    arrivals: list[tuple[Instant, Instant]] = []
+    """Cuts to come: when some of the queen's lines were written, and the latest time in them."""
+
+    def covers(self, ledger: str, name: str) -> bool:
+        end = self.ends.get(ledger, {}).get(name[:2])
+        return end is not None and ledger_file_name(0, 0, 0) < name <= end[0]
 
 
 class Manifest(_Versioned):
@@ -41,6 +68,7 @@ class Manifest(_Versioned):
     """From this run on, every event is kept. None while they are not."""
     events_left_out: str | None = None
     """Why else the kept events are not all that the store's inputs held."""
+    pruned: Pruned = msgspec.field(default_factory=Pruned)
     salt: str = ""
     forgotten: list[Subject] = []
     replayed_subjects: int = 0
@@ -102,6 +130,11 @@ class StoreFolder:
         return self.path / "cache"
 
     @property
+    def pruned(self) -> Path:
+        """What outlives the pruned rows of each ledger."""
+        return self.path / "pruned"
+
+    @property
     def checkpoints(self) -> Path:
         """The shards' saved state, into which the recovery state points."""
         return self.path / "checkpoints"
@@ -119,9 +152,10 @@ class StoreFolder:
     def locks(self) -> Path:
         return self.path / "locks"
 
-    def ledger_files(self, ledger: str) -> list[Path]:
+    def ledger_files(self, ledger: str, less: Pruned | None = None) -> list[Path]:
         """A ledger's published files. Those of one writer sort from oldest to newest."""
-        return sorted((self.tables / ledger).glob("*.parquet"))
+        files = sorted((self.tables / ledger).glob("*.parquet"))
+        return [file for file in files if not (less and less.covers(ledger, file.name))]
 
     def manifest(self) -> Manifest | None:
         """None where there is no store yet. Refuses a newer format."""
@@ -166,6 +200,7 @@ class StoreFolder:
             self.cache,
             self.results,
             self.tables,
+            self.pruned,
             self.staging,
             self.checkpoints,
         ):

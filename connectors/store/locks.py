@@ -16,6 +16,7 @@ from beliefwax.schemas.errors import BeliefwaxError
 
 _UPKEEP = "upkeep.lock"
 _DYING = 0.5  # seconds that the processes of a killed run may take to end
+_PRUNING = 30.0  # seconds that a run with --keep may take to delete files
 
 
 def acquire(folder: StoreFolder, name: str, timeout: float) -> BinaryIO:
@@ -69,8 +70,14 @@ def reading(folder: StoreFolder) -> Iterator[None]:
     with ExitStack() as held:
         with suppress(OSError):  # nor can anyone else change a store on a read-only disk
             folder.locks.mkdir(exist_ok=True)
-            if not _try(held.enter_context((folder.locks / _UPKEEP).open("a+b")), fcntl.LOCK_SH):
-                raise BeliefwaxError(f"{folder.path}: this store is being rewritten; wait for that")
+            file = held.enter_context((folder.locks / _UPKEEP).open("a+b"))
+            deadline = time.monotonic() + _PRUNING
+            while not _try(file, fcntl.LOCK_SH):
+                if time.monotonic() >= (deadline if is_running(folder) else 0):
+                    raise BeliefwaxError(
+                        f"{folder.path}: this store is being rewritten; wait for that"
+                    )
+                time.sleep(0.02)
         yield
 
 

@@ -1,5 +1,6 @@
 """The exactly-once Parquet sink. `LedgerWriter._commit` gives the order that it rests on."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -36,13 +37,17 @@ class Destination:
     on_checkpoint: Callable[[float], None]
     """Told the seconds from the start of staging to the end of publishing."""
     eraser: Eraser | None = None
+    file_seconds: float = math.inf
+    """How long one file may grow."""
 
 
 class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState]):
     def __init__(self, destination: Destination, writer: int, state: WriterState | None) -> None:
         self._to = destination
         self._files = {
-            name: GrowingFile(destination.folder, ledger, destination.run, writer)
+            name: GrowingFile(
+                destination.folder, ledger, destination.run, writer, destination.file_seconds
+            )
             for name, ledger in destination.ledgers.items()
         }
         self._rows = Counter(state["rows"] if state else {})

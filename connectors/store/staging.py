@@ -1,6 +1,8 @@
 """Ledger files on their way from the staging folder into `tables/`."""
 
+import math
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beliefwax.connectors.store.durable import replacing, sync
-from beliefwax.connectors.store.folder import StoreFolder, ledger_file_name
+from beliefwax.connectors.store.folder import Pruned, StoreFolder, ledger_file_name
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.ledgers import Json, Ledger
@@ -33,7 +35,12 @@ class GrowingFile:
     published over the same name. Nothing published is deleted, and old groups keep their bytes.
     """
 
-    def __init__(self, folder: StoreFolder, ledger: Ledger, run: int, writer: int) -> None:
+    def __init__(
+        self, folder: StoreFolder, ledger: Ledger, run: int, writer: int, seconds: float = math.inf
+    ) -> None:
+        """A file grows for `seconds` at most."""
+        self._seconds = seconds
+        self._began = 0.0
         self._folder = folder
         self._ledger = ledger
         self._run = run
@@ -80,6 +87,8 @@ class GrowingFile:
             self._open = sink, parquet_writer(sink, self._ledger)
             if self._earlier is not None:  # copied, since to encode them again is far slower
                 sink.write(self._earlier[0][len(_MAGIC) :])
+            else:
+                self._began = time.monotonic()
         group = pa.Table.from_batches(self._buffer)
         self._buffer, self._buffered_rows = [], 0
         self._open[1].write_table(group)
@@ -98,7 +107,9 @@ class GrowingFile:
             file.truncate()
         least, most = _GROW_TO_BYTES
         may_grow = (
-            end < min(max(8 * added, least), most) and footer.num_row_groups < _GROW_TO_GROUPS
+            end < min(max(8 * added, least), most)
+            and footer.num_row_groups < _GROW_TO_GROUPS
+            and time.monotonic() - self._began < self._seconds
         )
         file.seek(0)
         self._earlier = (file.read(end), footer) if may_grow else None
@@ -149,12 +160,13 @@ def publish(folder: StoreFolder, staged: Iterable[Staged]) -> None:
 
 
 def count_rows(folder: StoreFolder, ledger: str, staged: Iterable[Staged]) -> int:
-    """The rows that a ledger will hold once `staged` is published, from the files' footers."""
-    files = {file.name: file for file in folder.ledger_files(ledger)}
+    """The rows that a ledger will hold once `staged` is published, and those pruned from it."""
+    pruned = manifest.pruned if (manifest := folder.manifest()) else Pruned()
+    files = {file.name: file for file in folder.ledger_files(ledger, pruned)}
     for of_ledger, staged_name, name in staged:
         if of_ledger == ledger and (folder.staging / staged_name).exists():
             files[name] = folder.staging / staged_name
-    rows = 0
+    rows = pruned.rows.get(ledger, 0)
     for file in files.values():
         try:
             rows += pq.read_metadata(file).num_rows

@@ -10,14 +10,13 @@ from contextlib import suppress
 import msgspec
 import polars as pl
 
-from beliefwax.analytics.ledgers import Mark
 from beliefwax.analytics.results.places import latest_beliefs
 from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.connectors.kafka.admin import Admin
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.connectors.store.durable import replacing
-from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.folder import Mark, StoreFolder
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.producer.delivery import Delivery
 from beliefwax.schemas.errors import BeliefwaxError
@@ -75,7 +74,7 @@ class BeliefPublisher:
             sent = self._sent_mark(now)
             if sent == now.mark:
                 return
-            changed = aggregate.reduce(ledgers.since(aggregate.ledger, sent))
+            changed = ledgers.changed(aggregate, sent)
             # A belief gains well under a million episodes a second, so this grows past --fresh too.
             version = pl.col("episodes") + ledgers.manifest.created_ms * 1000
             beliefs = changed.drop("seq").with_columns(version=version).collect(engine="streaming")

@@ -9,11 +9,13 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+import msgspec
+
 from beliefwax.connectors.files.survey import why_not_rereadable
 from beliefwax.connectors.kafka.survey import why_not_replayable
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.durable import sync
-from beliefwax.connectors.store.folder import Manifest, StoreFolder
+from beliefwax.connectors.store.folder import Manifest, Pruned, StoreFolder
 from beliefwax.connectors.store.staging import count_rows, publish
 from beliefwax.connectors.store.transaction import transaction
 from beliefwax.flows import recovery
@@ -43,8 +45,13 @@ def start_over(settings: RunSettings, manifest: Manifest) -> None:
             )
         rescue_alerts(folder)  # the new store sends those that are unsent
         with transaction(folder) as changes:
-            for path in (*_files_in(folder.tables, folder.imported), *_state_files(state)):
+            for path in (
+                *_files_in(folder.tables, folder.pruned, folder.imported),
+                *_state_files(state),
+            ):
                 changes.delete(path)
+            emptied = msgspec.structs.replace(manifest, pruned=Pruned(), events_left_out=None)
+            changes.replace(folder.manifest_file).write_bytes(emptied.text())
 
 
 def _committed(settings: RunSettings, manifest: Manifest) -> Committed | None:
@@ -85,7 +92,7 @@ def _copy_aside(folder: StoreFolder, state: Path, committed: Committed) -> Path:
     copy = StoreFolder(parent / f".{store.name}.old")
     shutil.rmtree(copy.path, ignore_errors=True)  # left by a crash
     try:
-        for path in _files_in(folder.tables, folder.staging, folder.results):
+        for path in _files_in(folder.tables, folder.pruned, folder.staging, folder.results):
             _copy(path, copy.path / path.relative_to(folder.path), may_link=True)
         # These are written in place, and the store may yet be continued after a crash here.
         for path in (folder.manifest_file, *_files_in(folder.checkpoints, folder.imported)):

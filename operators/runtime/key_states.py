@@ -48,6 +48,9 @@ class KeyStates(Generic[S]):
     def __len__(self) -> int:
         return len(self._encoded)
 
+    def names(self) -> list[str]:
+        return list(self._encoded)
+
     def __getitem__(self, key: str) -> S:
         """The state to change until another is asked for. It is empty for a new key.
 
