@@ -24,6 +24,7 @@ _GROUP_ROWS = 100_000
 _GROW_TO_GROUPS = 128
 _GROW_TO_BYTES = 1024 * 1024, 8 * 1024 * 1024
 """The least and the most. In between it is eight checkpoints' worth, to spare a quiet disk."""
+_MERGED_FROM = 16  # row groups
 _MAGIC = b"PAR1"
 _UNIQUE_TEXT = {"episode_id", "id"}
 
@@ -32,7 +33,7 @@ class GrowingFile:
     """The file that one writer is filling for one ledger.
 
     To avoid small files, a small one is staged again with its old row groups and the new, and is
-    published over the same name. Nothing published is deleted, and old groups keep their bytes.
+    published over the same name. Old groups keep their bytes, until its last version merges them.
     """
 
     def __init__(
@@ -70,11 +71,13 @@ class GrowingFile:
         writer.close()
         sink.close()
         with self._path().open("r+b") as file:
-            rows = self._finish(file, writer.writer.metadata)
+            footer = self._finish(file, writer.writer.metadata)
+            if self._earlier is None and _has_small_groups(footer, file.seek(0, os.SEEK_END)):
+                self._merge_groups(file)
             file.flush()
             os.fsync(file.fileno())
         staged = (self._ledger.name, self._path().name, self._published_name())
-        self.end = self._published_name(), rows
+        self.end = self._published_name(), footer.num_rows
         self._version += 1
         self._number += self._earlier is None
         return staged
@@ -93,8 +96,8 @@ class GrowingFile:
         self._buffer, self._buffered_rows = [], 0
         self._open[1].write_table(group)
 
-    def _finish(self, file: BinaryIO, footer: pq.FileMetaData) -> int:
-        """Make the footer list the earlier row groups too. Gives the file's rows."""
+    def _finish(self, file: BinaryIO, footer: pq.FileMetaData) -> pq.FileMetaData:
+        """Make the footer list the earlier row groups too."""
         file.seek(-8, os.SEEK_END)  # the footer's length, and the magic
         end = added = file.tell() - int.from_bytes(file.read(4), "little")
         if self._earlier is not None:
@@ -113,7 +116,15 @@ class GrowingFile:
         )
         file.seek(0)
         self._earlier = (file.read(end), footer) if may_grow else None
-        return int(footer.num_rows)
+        return footer
+
+    def _merge_groups(self, file: BinaryIO) -> None:
+        """For a file's last version. A reader pays for each row group, however small."""
+        rows = pq.ParquetFile(file).read(use_threads=False)
+        file.seek(0)
+        file.truncate()
+        with parquet_writer(file, self._ledger) as writer:
+            writer.write_table(rows.cast(writer.schema), _GROUP_ROWS)
 
     def _published_name(self) -> str:
         return ledger_file_name(self._run, self._writer, self._number)
@@ -123,8 +134,12 @@ class GrowingFile:
         return self._folder.staging / name
 
 
+def _has_small_groups(footer: pq.FileMetaData, size: int) -> bool:
+    return footer.num_row_groups >= _MERGED_FROM and size < 2 * _GROW_TO_BYTES[1]
+
+
 def parquet_writer(
-    path: Path | pa.NativeFile, ledger: Ledger, schema: pa.Schema | None = None
+    path: Path | pa.NativeFile | BinaryIO, ledger: Ledger, schema: pa.Schema | None = None
 ) -> pq.ParquetWriter:
     """Each column gets the encoding that suits it; trying others on it would cost a third more."""
     whole_numbers = [column.name for column in ledger.columns if column.type in (int, Instant)]

@@ -10,7 +10,7 @@ from beliefwax.schemas.ledgers import PROGRESS, ProgressRow
 from beliefwax.schemas.tables import arrow_rows
 
 
-def test_old_row_groups_keep_their_bytes_and_every_reader_sees_every_row(tmp_path):
+def test_old_row_groups_keep_their_bytes_until_the_end_and_every_reader_sees_every_row(tmp_path):
     folder = StoreFolder(tmp_path)
     folder.staging.mkdir()
     declare(folder, PROGRESS)
@@ -23,11 +23,11 @@ def test_old_row_groups_keep_their_bytes_and_every_reader_sees_every_row(tmp_pat
         newest = folder.ledger_files(PROGRESS.name)[-1]
         content = newest.read_bytes()
         assert file.end == (newest.name, 2 * (number % 128 + 1))
-        assert content.startswith(before) == (number != 128)
+        assert content.startswith(before) == (number not in (127, 128))
         before = content[: -8 - pq.read_metadata(newest).serialized_size]
     assert file.stage() is None
     expected, paths = sorted([*range(140)] * 2), folder.ledger_files(PROGRESS.name)
-    assert len(paths) == 3
+    assert [pq.read_metadata(path).num_row_groups for path in paths] == [0, 1, 12]
     assert pl.read_parquet(paths)["records"].to_list() == expected
     assert pq.read_table(paths, page_checksum_verification=True)["records"].to_pylist() == expected
     found = duckdb.execute("SELECT records FROM read_parquet(?)", [list(map(str, paths))])
