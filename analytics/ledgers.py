@@ -35,6 +35,7 @@ _POLARS_TYPES: dict[Any, pl.DataType] = {
 }
 _WORTH_SAVING = 100_000  # new rows
 _GROUP_BYTES = 16 * 1024 * 1024  # the writer holds several copies of a group
+_MOST_FOOTER_BYTES = 64 << 20  # about 25,000 row groups, which take some seconds to read
 _FILES_AT_ONCE = 32
 _MARK = "beliefwax.read"
 _UNREADABLE = (OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError)
@@ -130,6 +131,12 @@ class Ledgers:
 
     def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
         """The rows that `pick` takes from a ledger, read a few files at a time."""
+        if sum(map(_footer_bytes, self._files(ledger))) > _MOST_FOOTER_BYTES:
+            raise BeliefwaxError(
+                f"{self.folder.tables / ledger}: its files have too many small row groups to "
+                f"search (the limit is {_MOST_FOOTER_BYTES >> 20} MB of footers); stop the run, "
+                "and merge them with `beliefwax prune --before 1990-01-01`, which deletes no row"
+            )
         return pl.concat(pick(part).collect().rechunk() for part in self.parts(ledger))
 
     def of_pruned(self, aggregate: Aggregate) -> pl.LazyFrame | None:
@@ -248,6 +255,15 @@ class Ledgers:
             if sources
         ]
         return pl.concat(scans) if scans else pl.LazyFrame(schema=schema)
+
+
+def _footer_bytes(file: _File) -> int:
+    """A Parquet file ends with that number, and four more bytes."""
+    if not isinstance(file.source, Path):
+        return 0
+    with file.source.open("rb") as opened:
+        opened.seek(-8, io.SEEK_END)
+        return int.from_bytes(opened.read(4), "little")
 
 
 def _count(rows: pl.LazyFrame) -> int:

@@ -44,6 +44,16 @@ class LedgerFile(NamedTuple):
         except (pa.ArrowException, OSError) as error:
             raise _unreadable(self.path, error) from error
 
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        """Every row of a whole file, in even parts however small or large its row groups are."""
+        try:
+            with pq.ParquetFile(
+                self.path, page_checksum_verification=True, pre_buffer=False
+            ) as file:
+                yield from map(pa.table, file.iter_batches(columns=columns, use_threads=False))
+        except (pa.ArrowException, OSError) as error:
+            raise _unreadable(self.path, error) from error
+
 
 def whole_file(path: Path) -> LedgerFile:
     """One that no run will change."""

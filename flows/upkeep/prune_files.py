@@ -76,8 +76,8 @@ class LedgerCut:
 
     def old_rows(self) -> Iterator[pl.DataFrame]:
         for file in self._files:
-            for group in file.content.groups() if file.old else ():
-                yield pl.DataFrame(group).filter(self._is_old(file))
+            for batch in file.content.batches() if file.old else ():
+                yield pl.DataFrame(batch).filter(self._is_old(file))
 
     def rewrite(self, changes: Transaction) -> None:
         """Only neighbours are merged, under the last one's name, so replay's order holds."""
@@ -111,9 +111,9 @@ class LedgerCut:
         for file in self._files:
             file.old = file.undated = 0
             is_old = self._is_old(file)
-            for group in map(pl.DataFrame, file.content.groups(columns)):
-                file.old += group.select(is_old.sum()).item()
-                file.undated += group.select((self._time.is_null() & ~is_old).sum()).item()
+            for batch in map(pl.DataFrame, file.content.batches(columns)):
+                file.old += batch.select(is_old.sum()).item()
+                file.undated += batch.select((self._time.is_null() & ~is_old).sum()).item()
 
     def _neighbours(self) -> Iterator[list[_File]]:
         files: list[_File] = []
@@ -137,9 +137,9 @@ class LedgerCut:
         schema, rows, size = arrow_schema(self._ledger), 0, 0
         waiting: list[pa.Table] = []
         with parquet_writer(path, self._ledger) as writer:
-            for group in (group for file in files for group in self._rows_left(file)):
-                waiting.append(with_schema(group, schema))
-                rows, size = rows + len(group), size + group.nbytes
+            for batch in (batch for file in files for batch in self._rows_left(file)):
+                waiting.append(with_schema(batch, schema))
+                rows, size = rows + len(batch), size + batch.nbytes
                 if rows >= _GROUP_ROWS or size >= _GROUP_BYTES:
                     writer.write_table(pa.concat_tables(waiting))
                     waiting, rows, size = [], 0, 0
@@ -147,8 +147,8 @@ class LedgerCut:
                 writer.write_table(pa.concat_tables(waiting))
 
     def _rows_left(self, file: _File) -> Iterator[pa.Table]:
-        for group in file.content.groups():
+        for batch in file.content.batches():
             if file.old:
-                dated = pl.DataFrame(group.select([self._clock or "offset", *self._key]))
-                group = group.filter(dated.select(~self._is_old(file)).to_series().to_arrow())
-            yield group
+                dated = pl.DataFrame(batch.select([self._clock or "offset", *self._key]))
+                batch = batch.filter(dated.select(~self._is_old(file)).to_series().to_arrow())
+            yield batch

@@ -67,7 +67,7 @@ def _parts(summary: Summary, saved: Path | None, old: OldRows, rows: int) -> Ite
     """Some keys at a time, so that memory does not grow with them. Each part reads all rows."""
 
     def earlier() -> Iterator[pl.DataFrame]:
-        return map(pl.DataFrame, whole_file(saved).groups() if saved else ())
+        return map(pl.DataFrame, whole_file(saved).batches() if saved else ())
 
     key = pl.struct(summary.key).hash() if summary.key else pl.lit(0)
     keys = whole_file(saved).rows if saved else 0

@@ -132,13 +132,13 @@ def _old_files(view: Ledgers, ledger: str, before: datetime, is_over: bool) -> I
 
 def _latest_time(file: LedgerFile, clock: str | None) -> tuple[datetime | None, bool]:
     """And whether every row has a time."""
-    columns = [group[clock] for group in file.groups([clock])] if clock else []
+    columns = [batch[clock] for batch in file.batches([clock])] if clock else []
     times = filter(None, (pc.max(column).as_py() for column in columns))
     return max(times, default=None), not any(column.null_count for column in columns)
 
 
 def _rows(files: list[_OldFile]) -> Iterator[pl.DataFrame]:
-    return (pl.DataFrame(group) for file in files for group in file.content.groups())
+    return (pl.DataFrame(batch) for file in files for batch in file.content.batches())
 
 
 def _with_ends(pruned: Pruned, old: dict[str, list[_OldFile]]) -> Pruned:

@@ -149,3 +149,12 @@ def test_analyze_names_a_full_disk_and_keeps_its_earlier_results(small_disk):
     with pytest.raises(OSError, match=f"No space left.*{path.name}"):
         store.analyze()
     assert_frame_equal(pl.read_parquet(path), store.beliefs())
+
+
+def test_explain_refuses_more_small_row_groups_than_it_can_search(tmp_path, monkeypatch):
+    log, store = tmp_path / "episodes.jsonl", tmp_path / "store"
+    beliefwax("run", write_lines(log, [episode()]), "--store", store)
+    assert Store(store).explain("agent-1", "depot").height == 1
+    monkeypatch.setattr("beliefwax.analytics.ledgers._MOST_FOOTER_BYTES", 100)
+    with pytest.raises(BeliefwaxError, match="too many small row groups"):
+        Store(store).explain("agent-1", "depot")
