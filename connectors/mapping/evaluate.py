@@ -1,6 +1,7 @@
 """One expression over a batch's rows. A row that it cannot handle costs only that row."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from beliefwax.connectors.mapping.planning import FAILURES, ROW, Use, cause_of, choose_types, select
 from beliefwax.connectors.mapping.rows import InputRows
-from beliefwax.connectors.mapping.sql import Expression
+from beliefwax.connectors.mapping.sql import Expression, failure_tests
 from beliefwax.connectors.mapping.types import ARROW_TYPES, convert, has_value, why_misfit
 
 _TRIED_SINGLY = 8
@@ -43,19 +44,38 @@ def _evaluate(expression: Expression, rows: InputRows, use: Use) -> Evaluated:
     )
     parts: list[pl.DataFrame] = []
     left, failures = np.arange(len(rows)), dict[int, str]()
-    # A column of integers may hold a fraction further down.
-    for types in (known, tuple("number" if each == "integer" else each for each in known)):
-        chosen = dict(zip(cells, choose_types(expression, types, use), strict=True))
-        frame, misfits = _typed(cells, left, chosen, mark)
-        parts += list(_run(expression, frame, failures)) or [select(expression, frame.clear())]
+    first = choose_types(expression, known, use)
+    # A column of integers may hold a larger one, or a fraction, further down.
+    for wider in ("integer", "unsigned", "number"):
+        types = choose_types(expression, tuple(wider if t == "integer" else t for t in first), use)
+        frame, misfits = _typed(cells, left, dict(zip(cells, types, strict=True)), mark)
+        parts += _run(expression, frame, failures)
         left = np.array(sorted(misfits), np.intp)
-        if not misfits or "integer" not in chosen.values():
+        if not misfits or "integer" not in first:
             break
-    found = pl.concat(parts, how="vertical_relaxed")
+    found = _joined(parts or [select(expression, frame.clear())], use)
     if len(parts) > 1 or found.height < len(rows):
         every = pl.DataFrame({ROW: np.arange(len(rows))})
         found = every.join(found, on=ROW, how="left", maintain_order="left")
     return Evaluated(found.to_series(1).rechunk().to_arrow(), failures | misfits)
+
+
+def _joined(parts: list[pl.DataFrame], use: Use) -> pl.DataFrame:
+    """As floats, 64-bit integers would lose digits. So beside other types they become text."""
+    parts = [part for part in parts if part.height] or parts[:1]
+    whole = pl.concat(parts, how="vertical_relaxed")
+    values, kind = [part["value"] for part in parts], whole["value"].dtype
+    integers = (each.cast(float).abs() for each in values if each.dtype.is_integer())
+    if kind == pl.Int128 or (kind.is_float() and any((each >= 2**53).any() for each in integers)):
+        exact = [_exactly(each, use) for each in values]
+        return whole.with_columns(value=pl.concat(exact))
+    return whole
+
+
+def _exactly(numbers: pl.Series, use: Use) -> pl.Series:
+    if use == "order_by":
+        return numbers.cast(pl.Decimal(38, 12), strict=False)
+    return numbers.cast(pl.String).str.strip_suffix(".0")
 
 
 def _typed(
@@ -90,8 +110,25 @@ def _for_sql(column: pa.Array) -> pa.Array:
 
 def _run(
     expression: Expression, frame: pl.DataFrame, failures: dict[int, str]
+) -> list[pl.DataFrame]:
+    """Polars fails a whole frame for one row, so the rows that fail must be found."""
+    with suppress(*FAILURES):
+        return [select(expression, frame)]
+    for test in failure_tests(expression):
+        with suppress(*FAILURES):
+            fails = select(test, frame).to_series(1)
+            sample = dict[int, str]()
+            list(_bisect(expression, frame.filter(fails).head(1), sample))
+            for why in sample.values():
+                failures |= dict.fromkeys(frame[ROW].filter(fails), why)
+                frame = frame.filter(~fails)
+    return list(_bisect(expression, frame, failures))
+
+
+def _bisect(
+    expression: Expression, frame: pl.DataFrame, failures: dict[int, str]
 ) -> Iterator[pl.DataFrame]:
-    """Polars fails a whole frame for one row, so the frame is cut until that row stands alone."""
+    """Cuts the frame until each row that fails stands alone, at a millisecond for each."""
     try:
         yield select(expression, frame)
     except FAILURES as error:
@@ -100,4 +137,4 @@ def _run(
             return
         size = 1 if frame.height <= _TRIED_SINGLY else -(-frame.height // _TRIED_SINGLY)
         for piece in frame.iter_slices(size):
-            yield from _run(expression, piece, failures)
+            yield from _bisect(expression, piece, failures)

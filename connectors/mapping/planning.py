@@ -52,6 +52,11 @@ def choose_types(expression: Expression, known: Types, use: Use) -> Types:
     A column that it merely passes on stays text, so `007` keeps its zeros, and a column whose
     first id is 12 may go on with A7.
     """
+    known = tuple(
+        # Polars would guess the form of a text, and from each batch anew.
+        "time" if each == "text" and expression.casts_to_time(name) else each
+        for name, each in zip(expression.columns, known, strict=True)
+    )
     candidates = islice(_variants(known), _MOST_TRIES)
     chosen = next((types for types in candidates if not _trouble(expression, types, use)), None)
     if chosen is None:
@@ -59,7 +64,7 @@ def choose_types(expression: Expression, known: Types, use: Use) -> Types:
         assert error is not None
         raise expression.error(cause_of(error))
     for at, name in enumerate(expression.columns if use != "order_by" else ()):
-        if chosen[at] in ("integer", "number", "time") and name not in expression.typed:
+        if chosen[at] in ("integer", "unsigned", "number", "time") and name not in expression.typed:
             as_text: Types = (*chosen[:at], "text", *chosen[at + 1 :])
             chosen = chosen if _trouble(expression, as_text, use) else as_text
     return chosen

@@ -111,11 +111,13 @@ def stream_map(stream: str, table: Any, source: str) -> StreamMap:
     given = {path.partition(".")[0] for path in values} | set(ID_FIELDS)
     if missing := [name for name in required_fields(stream) if name not in given]:
         raise BeliefwaxError(f"{place} needs a line for {', '.join(missing)}")
+    fields = {path: _value(value, f"{place} {path}") for path, value in values.items()}
+    keys = parse_keys(order_by, f"{place} order_by") if order_by else []
     mapped = StreamMap(
         stream,
-        {path: _value(value, f"{place} {path}") for path, value in values.items()},
+        fields,
         parse(where, f"{place} where") if where else None,
-        tuple(parse_keys(order_by, f"{place} order_by")) if order_by else (),
+        tuple((_as_time(key, fields.get("time")), descends) for key, descends in keys),
         topic,
         table,
     )
@@ -139,6 +141,13 @@ def other_map(what: str, was_mapped: bool, is_mapped: bool) -> BeliefwaxError:
         f"{what}: this store has read it {how}, and the results would be a mixture; "
         "read it the same way again, or use another --store"
     )
+
+
+def _as_time(key: Expression, time: object) -> Expression:
+    """A column that `time` reads with STRPTIME sorts as that time, and not as its text."""
+    if key.is_column and isinstance(time, Expression) and time.columns == key.columns:
+        return time if time.sql.startswith(f"STRPTIME ( {key.sql} ,") else key
+    return key
 
 
 def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

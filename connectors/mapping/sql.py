@@ -6,7 +6,8 @@ a subquery names even while it parses. So it is given only the words that are fo
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from beliefwax.schemas.errors import BeliefwaxError
 
@@ -27,6 +28,8 @@ _INFIXES = {"AND", "OR", "XOR", "LIKE", "ILIKE", "RLIKE", "REGEXP", "BETWEEN", "
 _INFIXES |= {"WHEN", "THEN", "ELSE"}
 _TEXT_TYPES = {"VARCHAR", "TEXT", "STRING", "CHAR"}
 _FOR_ANY_TYPE = {"COALESCE", "IFNULL", "IF", "CONCAT", "CONCAT_WS", "TRY_CAST", "CAST"}
+_MAY_SKIP_OR_GUESS = {"CASE", "IF", "IFNULL", "COALESCE", "AND", "OR"}
+_MAY_SKIP_OR_GUESS |= {"DATE", "DATETIME", "TIME", "TIMESTAMP"}
 
 _QUERY = "a subquery is not allowed: a map reads one row at a time, and no file"
 _REFUSED = {
@@ -53,6 +56,10 @@ class Expression:
     @property
     def is_column(self) -> bool:
         return len(self.columns) == 1 and self.sql == quoted(self.columns[0])
+
+    def casts_to_time(self, column: str) -> bool:
+        cast = rf"{re.escape(quoted(column))} (AS|::) (DATE|DATETIME|TIMESTAMP)\b"
+        return column in self.typed and re.search(cast, self.sql) is not None
 
     def error(self, cause: str) -> BeliefwaxError:
         return BeliefwaxError(f"{self.place}: {cause}")
@@ -84,6 +91,22 @@ def parse_keys(source: str, place: str) -> list[tuple[Expression, bool]]:
         (parse(" ".join(w for w in key if w not in ("ASC", "DESC")), place), "DESC" in key)
         for key in keys
     ]
+
+
+def failure_tests(expression: Expression) -> list[Expression]:
+    """For each CAST and STRPTIME that every row must pass, SQL that is true where it fails."""
+    words = list(_tokens(expression.sql))
+    if _MAY_SKIP_OR_GUESS.intersection(words):
+        return []
+    lenient = [f"TRY_{word}" if word in ("CAST", "STRPTIME") else word for word in words]
+    tests = []
+    for start in reversed([at for at, word in enumerate(words) if word != lenient[at]]):
+        depths = list(accumulate((w in ("(", "[")) - (w in (")", "]")) for w in words[start:]))
+        call = lenient[start : start + depths.index(0, 1) + 1]
+        end = next(at for at, w in enumerate(call) if w in ("AS", ",") and depths[at] == 1)
+        sql = f"({' '.join(call[2:end])}) IS NOT NULL AND {' '.join(call)} IS NULL"
+        tests.append(replace(expression, sql=sql))
+    return tests
 
 
 def _parse(tokens: list[str], place: str) -> Expression:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from beliefwax.connectors.mapping.spec import DEFAULTS, ID_FIELDS, required_fields
@@ -12,7 +13,7 @@ from beliefwax.schemas.errors import BeliefwaxError
 _GUESSES = {
     "owner_agent_id": "agent|owner|user|customer|actor|who|tail|driver|rider|client|author",
     "location_id": "location|place|dest|site|shop|store|venue|station|where|host|tool|service",
-    "time": "timestamp|datetime|^time|^date|^ts$|_at$|^when$",
+    "time": "timestamp|datetime|^time|^date|_time$|_date$|(^|_)ts$|_at$|^when$|epoch|^created",
 }
 _MOST_COLUMNS = 40
 _LONGEST_NAME = 60
@@ -36,17 +37,24 @@ def starter_map(stream: str, header: Sequence[str]) -> list[str]:
             guess = f"{name} = {_sql((left or ['column'])[0])}  # choose a column"
             lines.append(guess if name in required else f"# {guess}")
     for column in left[:_MOST_COLUMNS] if "details" in fields else ():
-        key = re.sub(r"[^a-z0-9]+", "_", column.lower()).strip("_")
+        key = _key(column)
         if key and not any(line.startswith(f"details.{key} ") for line in lines):
             lines.append(f"details.{key} = {_sql(column)}")
     return lines
 
 
 def _take(names: list[str], pattern: str) -> str | None:
-    found = next((name for name in names if re.search(pattern, name, re.IGNORECASE)), None)
+    found = next((name for name in names if re.search(pattern, _key(name), re.IGNORECASE)), None)
     if found:
         names.remove(found)
     return found
+
+
+def _key(column: str) -> str:
+    """`created_at` for `Created At` and `createdAt`, in ASCII as TOML's bare keys are."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column)
+    plain = unicodedata.normalize("NFKD", words.casefold()).encode("ascii", "ignore").decode()
+    return re.sub(r"[^a-z0-9]+", "_", plain).strip("_")
 
 
 def _sql(column: str) -> str:
@@ -55,4 +63,6 @@ def _sql(column: str) -> str:
         is_bare = parse(column, "").sql == quoted(column)
     except BeliefwaxError:
         is_bare = False
+    if not is_bare and "'" not in column:
+        return f"'{quoted(column)}'"
     return json.dumps(column if is_bare else quoted(column), ensure_ascii=False)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh32_hexdigest
 
+from beliefwax.connectors.mapping.epochs import read_epochs
 from beliefwax.connectors.mapping.rows import InputRows, take
 from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.messages import Counters
@@ -77,6 +78,9 @@ def apply_map(rows: InputRows) -> TableRows:
         else:
             fields[name], failures = evaluate(value, rows, "field")
         table = _refusing(table, name, failures | _not_finite(fields[name]))
+    if "time" in fields:
+        fields["time"], failures = read_epochs(fields["time"])
+        table = _refusing(table, "time", failures)
     if rows.map.default_id:
         fields[rows.map.default_id] = _default_ids(rows)
     return _MappedRows(**vars(replace(table, columns=pa.record_batch(fields), exact=False)))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, Literal
 
 import msgspec
@@ -15,22 +16,27 @@ from beliefwax.schemas.dates import read_time
 from beliefwax.schemas.decoding.cells import NO_TEXT, NO_VALUE, Ambiguous, reader_of
 from beliefwax.schemas.decoding.normalise import BOOLEANS
 
-ColumnType = Literal["integer", "number", "text", "time", "boolean", "list", "list of numbers"]
+ColumnType = Literal[
+    "integer", "unsigned", "number", "text", "time", "boolean", "list", "list of numbers"
+]
 ColumnTypes = dict[str, ColumnType]
 """By name, of the columns of text that have had a value."""
 
 ARROW_TYPES: dict[ColumnType, pa.DataType] = {
+    "integer": pa.int64(),
     "number": pa.float64(),
     "text": pa.string(),
     "time": pa.timestamp("us"),  # in UTC but with no zone, as SQL's literals are
     "boolean": pa.bool_(),
     "list": pa.list_(pa.string()),
     "list of numbers": pa.list_(pa.float64()),
-    "integer": pa.int64(),
+    "unsigned": pa.uint64(),
 }
+"""In the order in which they are tried."""
 
 _NO_TEXT = ("", "NA", *NO_TEXT)
-_INTEGER = r"^-?[0-9]{1,18}$"
+_INTEGER = r"^-?[0-9]{1,20}$"
+_RANGES = {"integer": (-(2**63), 2**63 - 1), "unsigned": (0, 2**64 - 1)}
 _read_number = reader_of(inspect.FloatType(), ())
 
 
@@ -63,9 +69,11 @@ def convert(column: pa.Array, to: ColumnType, mark: str | None) -> pa.Array:
     """Text as another type, with null wherever that fails."""
     if to == "text":
         return column
-    if to == "integer":
-        is_integer = pc.match_substring_regex(column, _INTEGER)
-        return pc.if_else(is_integer, column, None).cast(pa.int64())
+    if to in _RANGES:
+        digits = pc.if_else(pc.match_substring_regex(column, _INTEGER), column, None)
+        whole, (least, most) = digits.cast(pa.decimal128(20)), map(Decimal, _RANGES[to])
+        fits = pc.and_(pc.greater_equal(whole, least), pc.less_equal(whole, most))
+        return pc.if_else(fits, whole, None).cast(ARROW_TYPES[to])
     distinct = column.dictionary_encode()
     values = [_read(text, to, mark) for text in distinct.dictionary.to_pylist()]
     return pa.array(values, ARROW_TYPES[to]).take(distinct.indices)
@@ -75,6 +83,8 @@ def why_misfit(text: str, to: ColumnType) -> str:
     """What a cell holds that `convert` could not read."""
     if to == "number" and re.fullmatch(r"-?[0-9]{1,3}[.,][0-9]{3}", text):
         return "a number such as 1,234 or 1.234, which is ambiguous; drop any thousands mark"
+    if to == "time":
+        return "no time, or one that is ambiguous; give its form with STRPTIME"
     return f"no {to} here"
 
 
@@ -101,8 +111,10 @@ def _type_of(first: pa.Array, mark: str | None) -> ColumnType:
     text = first[0].as_py()
     if text.lower() in ("true", "false"):
         return "boolean"
-    if re.fullmatch("0[0-9]+|[0-9]{19,}", text):  # an id
+    if re.fullmatch("0[0-9]+", text):  # an id
         return "text"
+    if re.fullmatch("[0-9]{19,}", text):
+        return "integer" if len(text) <= 20 and int(text) < 2**64 else "text"
     candidates: tuple[ColumnType, ...] = ("integer", "number", "time", "list of numbers", "list")
     if text == "[]":
         return "list"

@@ -97,7 +97,7 @@ def test_a_dry_run_needs_no_map(tmp_path):
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
 @pytest.mark.parametrize("name", ["log", "episodes"])
 def test_unknown_columns_get_a_starter_map_that_runs(tmp_path, form, name):
-    row = {"User Name": "ann", "shop": "s1", "created_at": "2026-01-01", 'a "b"': 1, "end": 2}
+    row = {"User Name": "ann", "shop": "s1", "Created At": 1767225600, 'a "b"': 1, "end": 2}
     (path := tmp_path / f"{name}.{form}").write_bytes(as_file([row], form))
     with pytest.raises(BeliefwaxError, match="--map FILE") as refusal:
         Source(path).start()

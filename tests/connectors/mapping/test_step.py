@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from beliefwax.connectors.mapping import evaluate
 from beliefwax.connectors.mapping.spec import load_map
 from beliefwax.connectors.mapping.step import LEFT_OUT
 from beliefwax.schemas.errors import BeliefwaxError
@@ -180,3 +181,58 @@ def test_a_map_that_does_not_suit_the_file_is_refused_before_the_run(tmp_path, f
 def test_a_name_that_no_json_record_has_gets_a_warning(tmp_path, caplog):
     mapped(tmp_path, [{"stars": 1}], "jsonl", details__x="star").run()
     assert "the map reads star, which its first records lack; they have who, stars" in caplog.text
+
+
+def column(values):
+    return [{"x": value} for value in values]
+
+
+@pytest.mark.parametrize("at_most", [1, 1000])
+@pytest.mark.parametrize("start", [0, 2, 3])
+def test_64_bit_ids_keep_every_digit_when_they_are_computed_with(tmp_path, at_most, start):
+    ids = [12, 2**53 + 1, 2**63 - 1, 2**64 - 1, 5]
+    ids = ids[start:] + ids[:start]
+    rows = column(map(str, ids))
+    source = mapped(
+        tmp_path, rows, at_most=at_most, location_id="NULLIF(x, 0)", details__x="x % 10"
+    )
+    events = source.run()
+    assert [event["location_id"] for event in events] == list(map(str, ids))
+    assert details(events) == [each % 10 for each in ids]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("scale", [1, 1.0, 10**3, 10**6, 10**9])
+def test_a_count_since_1970_is_a_time_in_any_unit(tmp_path, form, scale):
+    (event,) = mapped(tmp_path, column([1772438400 * scale]), form, time="x").run()
+    assert event["time"] == datetime(2026, 3, 2, 8, tzinfo=UTC)
+
+
+def test_digits_that_may_be_a_date_are_not_taken_for_a_count(tmp_path):
+    source = mapped(tmp_path, column(["2026030208", "202603020810", "20260302"]), time="x")
+    assert [event["time"] for event in source.run()] == [datetime(2026, 3, 2, tzinfo=UTC)]
+    assert ["STRPTIME" in reason for _, reason, _ in source.dead_letters] == [True, True]
+
+
+def test_a_cast_does_not_guess_which_is_the_day(tmp_path):
+    source = mapped(tmp_path, column(["03/04/2026", "03/24/2026"]), time="CAST(x AS TIMESTAMP)")
+    assert [event["time"].day for event in source.run()] == [24]
+    assert "ambiguous" in source.dead_letters[0][1]
+
+
+def test_a_column_sorts_as_the_time_that_is_made_of_it(tmp_path):
+    days = column(["03/04/2026", "24/03/2026", "01/05/2026"])
+    source = mapped(tmp_path, days, time="STRPTIME(x, '%d/%m/%Y')", order_by="x")
+    assert [event["time"].month for event in source.run()] == [3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "sql", ["EXTRACT(day FROM STRPTIME(x, '%d/%m/%Y'))", "CAST(SUBSTR(x, 1, 2) AS INT) + 0"]
+)
+def test_rows_that_fail_a_conversion_are_found_together(tmp_path, monkeypatch, sql):
+    queries, select = [], evaluate.select
+    monkeypatch.setattr(evaluate, "select", lambda *given: queries.append(1) or select(*given))
+    source = mapped(tmp_path, column(["24/03/2026", "soon", "NA"] * 200), details__x=sql)
+    assert details(source.run()) == [24, None] * 200
+    assert [line for line, _, _ in source.dead_letters] == list(range(3, 602, 3))
+    assert len(queries) < 20
