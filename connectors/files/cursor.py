@@ -11,6 +11,7 @@ from beliefwax.connectors.files.formats import AnyChunk, Digest, FileRecords
 from beliefwax.connectors.files.formats.chunks import Incomplete, InputFile
 from beliefwax.connectors.files.formats.content import Replaced
 from beliefwax.connectors.files.positions import FilePosition, FilePositions, FileStat, stat_of
+from beliefwax.connectors.files.prefixes import Checksums
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.wording import counted
 
@@ -64,6 +65,7 @@ class Cursor:
         self._file = FileRecords(self.origin, follow=follow)
         self._rest: AnyChunk | None = None
         self._digest = Digest()
+        self._checksums = Checksums()
         self._was_resumed = False
 
     @property
@@ -105,6 +107,7 @@ class Cursor:
         self._positions.contents[self.identity] = (
             position | here | {"digest": self._digest.value()} | more
         )
+        self._checksums.keep(self._positions.prefixes, self.identity)
 
     def finish(self) -> None:
         """Note that all of it is read. After a resume it is not: the next run compares it all."""
@@ -137,36 +140,43 @@ class Cursor:
         if is_first and identity_of(self.origin, chunk) != self.identity:
             raise Replaced(f"{self.origin}: it was replaced as it was opened; run again")
         self._digest.update(chunk)
+        self._checksums.update(chunk)
         self.records += chunk.size
         self.line = int(chunk.lines[-1])
 
     def _check_is_unchanged(self) -> None:
         if self._digest.value() != self.position["digest"]:
             raise self.origin.error(
-                f"{self._likeness()}the part that this store has read "
-                f"({counted(self.saved, 'record')}) has changed, and the new would pile onto "
-                f"the old; {KEEP_BOTH}"
+                f"{self._has_changed()}, and the new would pile onto the old; {KEEP_BOTH}"
             )
         self.save()
 
     def _check_is_older_copy(self) -> None:
-        """The position has one digest, of more records, so only a longer file can vouch."""
         if not self.records:
             raise Replaced(f"{self.origin}: it was emptied as it was opened; run again")
+        # Under the log's own name it is no copy, but a log that has lost its end.
+        is_the_log = self.position["path"] == str(self.origin.path)
+        kept = b"" if is_the_log else self._positions.prefixes.get(self.identity, b"")
+        agrees = self._checksums.agrees(kept, short_by=self.saved - self.records)
+        if agrees is None:
+            agrees = self._agrees_with_longer_file()
+        if not agrees:
+            copy = "if it is an older copy, leave it out; else " if agrees is None else ""
+            raise Incomplete(
+                f"{self.origin}: {self._has_changed()}: it ends after {self.records:,}; "
+                f"{copy}{KEEP_BOTH}"
+            )
+
+    def _agrees_with_longer_file(self) -> bool | None:
+        """None if no file still holds all that the store has read."""
         for other in self._alike():
             other = replace(other, format_1=self.origin.format_1)
             with suppress(OSError, BeliefwaxError):
-                if digest_of(other, self.saved) != self.position["digest"]:
-                    continue
-                if digest_of(other, self.records) == self._digest.value():
-                    return
-                break
-        raise Incomplete(
-            f"{self.origin}: {self._likeness()}the part that this store has read "
-            f"({counted(self.saved, 'record')}) has changed: it ends after {self.records:,}; "
-            f"if it is an older copy, leave it out; else {KEEP_BOTH}"
-        )
+                if digest_of(other, self.saved) == self.position["digest"]:
+                    return digest_of(other, self.records) == self._digest.value()
+        return None
 
-    def _likeness(self) -> str:
-        other = self.position["path"]
-        return "" if other == str(self.origin.path) else f"it begins as {other} does, but "
+    def _has_changed(self) -> str:
+        other, records = self.position["path"], counted(self.saved, "record")
+        likeness = "" if other == str(self.origin.path) else f"it begins as {other} does, but "
+        return f"{likeness}the part that this store has read ({records}) has changed"

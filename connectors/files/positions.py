@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
+from beliefwax.connectors.files.prefixes import Prefixes
 from beliefwax.connectors.mapping.types import ColumnTypes
 
 FileStat = tuple[int, int, int, int]
@@ -48,6 +49,7 @@ class FilePositions:
         saved = saved or {}
         self.contents: dict[int, FilePosition] = dict(saved.get("contents", {}))
         """By identity: a hash of the first record."""
+        self.prefixes: Prefixes = dict(saved.get("prefixes", {}))
         self.paths: dict[str, LastSeen] = dict(saved.get("paths", {}))
         self.rotated: dict[str, str] = dict(saved.get("rotated", {}))
         """Where named files went when they were rotated, each with the name that it had."""
@@ -64,6 +66,7 @@ class FilePositions:
         return {
             **self.format_1,
             "contents": dict(self.contents),
+            "prefixes": dict(self.prefixes),
             "paths": dict(self.paths),
             "rotated": dict(self.rotated),
             _PIPE: self.segment,

@@ -12,6 +12,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -83,3 +84,15 @@ def test_files_that_were_renamed_compressed_and_rotated_since_give_only_what_is_
     assert len(source.run()) == READ_AFTER - READ_BEFORE + 1
     assert not any(key.startswith("/") for key in source.state), "every position is upgraded"
     assert source.run(events.rename(events.with_name("moved"))) == []
+
+
+def test_piped_records_that_a_killed_run_left_are_applied_once(store, events):
+    (inbox := store / "state" / "inbox" / "episodes").mkdir(parents=True)
+    (inbox / "00000002-000.open").write_text("/dev/stdin")
+    for line, suffix in ((2, "read"), (4, "new")):
+        values = [msgspec.json.encode(episode(1000 + line)), b"cut short"]
+        segment = ("/dev/stdin", values, [line - 1, line], {1: "too few cells"})
+        (inbox / f"00000002-000-{line:015}.{suffix}").write_bytes(msgspec.msgpack.encode(segment))
+    assert "episodes up to line 4" in beliefwax("run", events, "--store", store).stderr
+    assert counts(store) == (READ_BEFORE + 4, 0, 4)
+    assert not any(inbox.iterdir())

@@ -183,3 +183,30 @@ def test_json_of_another_kind_among_a_folders_events_is_a_dead_letter(tmp_path):
     write_lines(tmp_path / "episodes-day.jsonl", [episode()])
     source = Source(tmp_path)
     assert (numbers(source.run()), len(source.dead_letters)) == ([0], 1)
+
+
+@pytest.mark.parametrize("form", ["jsonl", "json", "csv", "csv.gz"])
+def test_an_older_copy_is_passed_over_though_the_longer_file_is_gone(tmp_path, form):
+    source, copy = Source(tmp_path), tmp_path / f"episodes-backup.{form}"
+    for size in (4, 9):
+        log = written(tmp_path / f"episodes.{form}", episodes(size))
+        source.run()
+    log.unlink()
+    for size in (1, 6, 8):
+        written(copy, episodes(size))
+        assert source.run() == []
+    written(copy, [*episodes(5), episode(50)])
+    with pytest.raises(BeliefwaxError, match="has changed: it ends after 6; restore"):
+        source.run()
+    written(copy, episodes(10))
+    assert numbers(source.run()) == [9]
+
+
+def test_a_copy_too_old_to_be_checked_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("beliefwax.connectors.files.prefixes._MOST_RECORDS", 3)
+    source, path = Source(), tmp_path / "episodes-backup.jsonl"
+    source.run(log := written(tmp_path / "episodes.jsonl", episodes(9)))
+    log.unlink()
+    assert source.run(written(path, episodes(7))) == []
+    with pytest.raises(BeliefwaxError, match="if it is an older copy, leave it out"):
+        source.run(written(path, episodes(6)))
