@@ -1,6 +1,8 @@
 """The `forget` command."""
 
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,7 +16,7 @@ from beliefwax.cli.options import (
     TopicPrefixOption,
     kafka_settings,
 )
-from beliefwax.schemas.wording import counted, shortened
+from beliefwax.schemas.wording import counted, printable, shortened
 
 if TYPE_CHECKING:
     from beliefwax.flows.upkeep.forget_rows import Erasure
@@ -51,6 +53,8 @@ def forget(
     named: list[Any] = [(kind, name) for kind, names in given.items() for name in names or ()]
     if not named or not all(name.strip() for _, name in named):
         raise typer.BadParameter(f"name a subject, with one of --{', --'.join(given)}")
+    if any(name.encode(errors="replace").decode() != name for _, name in named):
+        raise typer.BadParameter("a name is not valid UTF-8, so no store has it")
 
     from beliefwax.connectors.store.exports import read_exports
     from beliefwax.connectors.store.folder import StoreFolder
@@ -66,35 +70,41 @@ def forget(
         erasure = forgetting.forget(settings, named, outside)
     for url in read_exports(settings.folder):
         log.info("%s the export at %s too.", "Would erase from" if dry_run else "Erased from", url)
-    _summarise(erasure, dry_run=dry_run, reached_topics=bool(kafka))
+    _summarise(erasure, dry_run=dry_run)
+    _say_what_stays(erasure, forgetting.foreign_entries(settings.folder), bool(kafka))
 
 
-def _summarise(erasure: "Erasure", *, dry_run: bool, reached_topics: bool) -> None:
-    from beliefwax.schemas.forgetting.subjects import can_be_mentioned
-
+def _summarise(erasure: "Erasure", *, dry_run: bool) -> None:
     dropped, changed = erasure.dropped, erasure.changed
     opening = "Would erase %s, and change %s" if dry_run else "Erased %s, and changed %s"
     log.info(opening + " of others.", counted(dropped.total(), "row"), f"{changed.total():,}")
-    for ledger in sorted((dropped + changed).keys()):
-        log.info(
-            "  %s: %s erased, %s changed", ledger, f"{dropped[ledger]:,}", f"{changed[ledger]:,}"
-        )
-    if not dropped + changed:
-        log.warning(
-            "No row has that name; check its spelling. Events under it are refused from now on."
-        )
-    if not all(map(can_be_mentioned, erasure.names)):
-        log.warning(
-            "A number or a name under 3 letters cannot be told in others' text, and stays there."
-        )
+    for ledger in sorted(dropped + changed):
+        log.info(f"  {ledger}: {dropped[ledger]:,} erased, {changed[ledger]:,} changed")
+    ignored = "would be ignored" if dry_run else "are ignored"
+    for kind, name, is_forgotten in erasure.unknown():
+        if is_forgotten:
+            log.info("The %s %s was forgotten already.", kind, _listed([name]))
+        else:
+            log.warning(
+                "No row belongs to the %s %s; check its spelling. Its events %s from now on.",
+                *(kind, _listed([name]), ignored),
+            )
+
+
+def _say_what_stays(erasure: "Erasure", foreign: list[Path], reached_topics: bool) -> None:
+    from beliefwax.schemas.forgetting.subjects import can_be_mentioned
+
+    if not all(map(can_be_mentioned, erasure.placeholders)):
+        log.warning("A number or a name under 3 letters stays where others' rows have it.")
     if left := erasure.left:
-        shown = ", ".join(f"`{shortened(name, 80)}`" for name in left[:_NAMES_SHOWN])
-        log.warning(
-            "The name stays within %s, of inputs, rules or other subjects: %s",
-            counted(len(left), "other name"),
-            shown,
-        )
+        names = counted(len(left), "other name")
+        log.warning(f"The name stays within {names}, of inputs, rules or others: %s", _listed(left))
+    if foreign:
+        log.warning("Not part of the store, and so not searched: %s", _listed(foreign))
     topics = "" if reached_topics else ", the topics of --publish (give --kafka)"
-    log.info(
-        "Out of reach: input files and topics%s, backups, and other copies of the store.", topics
-    )
+    log.info(f"Out of reach: input files and topics{topics}, backups, and other copies.")
+
+
+def _listed(names: Sequence[object]) -> str:
+    shown = [f"`{printable(shortened(str(name), 80))}`" for name in names[:_NAMES_SHOWN]]
+    return ", ".join(shown + ["…"] * (len(names) > _NAMES_SHOWN))

@@ -1,21 +1,38 @@
 """Takes forgotten subjects out of the models' saved state."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
 
 from beliefwax.operators.models.memory import Mind
 from beliefwax.operators.models.places.beliefs import Beliefs
-from beliefwax.operators.models.queen.facts import Fact
-from beliefwax.operators.models.queen.session import Session
+from beliefwax.operators.models.queen.facts import Fact, short
+from beliefwax.operators.models.queen.session import Objection, Question, Session
+from beliefwax.operators.models.scene_state import Room
 from beliefwax.operators.runtime.hashing import Hashes, combine, hash_texts
 from beliefwax.operators.runtime.key_states import KeyStates
 from beliefwax.schemas.forgetting.eraser import Eraser
+from beliefwax.schemas.forgetting.subjects import ways_to_write
+
+Keyed = tuple[str, bytes] | None
+"""A key and its encoded state, or None if both go."""
+
+_SHORTEST_FRAGMENT = 4
+
+
+class Exchange(NamedTuple):
+    """A question or a veto."""
+
+    node: str
+    session: str
+    id: str
+    is_veto: bool
 
 
 @dataclass
@@ -24,81 +41,126 @@ class Traces:
 
     beliefs: set[tuple[str, str]] = field(default_factory=set)
     """Agent and place."""
-    quoted: dict[tuple[str, str], str | None] = field(default_factory=dict)
-    """By session and id, others' questions and vetoes in the subject's words, with any verdict."""
+    asked: set[Exchange] = field(default_factory=set)
+    """The questions put to it, whoever answered them."""
+    quoted: dict[Exchange, str | None] = field(default_factory=dict)
+    """Others' questions and vetoes that hold its words, each with any verdict."""
 
     def belief_keys(self) -> Hashes:
         agents, places = zip(*self.beliefs, strict=True) if self.beliefs else ((), ())
         return combine(hash_texts(agents), hash_texts(places))
 
 
+def without_fragments(text: str | None, placeholders: Mapping[str, str]) -> str | None:
+    """The queen cuts a long text, at its end or its start, and may do so within a name."""
+    if text is None or short(text + " ") != text:
+        return text
+    for name, placeholder in placeholders.items():
+        sizes = range(_SHORTEST_FRAGMENT, len(name))
+        heads = "|".join(re.escape(name[:size]) for size in sizes)
+        tails = "|".join(re.escape(name[-size:]) for size in reversed(sizes))
+        if sizes:
+            cut = rf"(?<![^\W_])(?:{heads})\Z|(?<=\A…)(?:{tails})(?![^\W_])"
+            text = re.sub(cut, placeholder, text, flags=re.IGNORECASE)
+    return text
+
+
 class StateEraser:
-    def __init__(self, eraser: Eraser, traces: Traces, names: Iterable[str]) -> None:
-        self._eraser, self._quoted = eraser, traces.quoted
-        self._any_name = re.compile("|".join(map(re.escape, names)), re.IGNORECASE)
+    def __init__(self, eraser: Eraser, traces: Traces, placeholders: Mapping[str, str]) -> None:
+        self._eraser, self._mentions = eraser, eraser.mentions
+        self._quoted, self._placeholders = traces.quoted, placeholders
         self._beliefs = traces.belief_keys()
+        names = (way for name in placeholders for way in ways_to_write(name.strip()))
+        self._any_name = re.compile("|".join(map(re.escape, names)), re.IGNORECASE)
 
     def erase(self, model: str, state: Beliefs | KeyStates[Any]) -> None:
         if isinstance(state, Beliefs):
             state.keep(~np.isin(state.keys, self._beliefs))
         else:
-            state.rewrite(getattr(self, f"_{model}"))
+            by_model = {"scenes": self._room, "vitals": self._agent}
+            by_model |= {"memory": self._mind, "queen": self._session}
+            state.rewrite(by_model[model])
 
-    def _scenes(self, room: str, encoded: bytes) -> tuple[str, bytes] | None:
-        return None if self._eraser.is_subject(room, "room") else self._unmentioned(room, encoded)
+    def _room(self, name: str, encoded: bytes) -> Keyed:
+        if self._eraser.is_subject(name, "room"):
+            return None
+        room = msgspec.msgpack.decode(encoded, type=Room)
+        for slot in room.slots.values():  # those who are right hold the hash of the content
+            if slot.content and (content := self._name(slot.content)) != slot.content:
+                for belief in slot.beliefs.values():
+                    if belief.content == slot.mark:
+                        belief.content = xxh3_64_intdigest(content.encode())
+        return self._name(name), self._unmentioned(msgspec.msgpack.encode(room))
 
-    def _vitals(self, agent: str, encoded: bytes) -> tuple[str, bytes] | None:
-        is_own = self._eraser.is_subject(agent, "agent", "session")
-        return None if is_own else self._unmentioned(agent, encoded)
+    def _agent(self, name: str, encoded: bytes) -> Keyed:
+        if self._eraser.is_subject(name, "agent", "session"):
+            return None
+        return self._name(name), self._unmentioned(encoded, has_siblings=False)
 
-    def _memory(self, agent: str, encoded: bytes) -> tuple[str, bytes] | None:
+    def _mind(self, agent: str, encoded: bytes) -> Keyed:
         if self._eraser.is_subject(agent, "agent", "session"):
             return None
         mind = msgspec.msgpack.decode(encoded, type=Mind)
-        mind.models = {
-            k: m for k, m in mind.models.items() if not self._eraser.is_subject(k, "entity")
-        }
+        for key in list(mind.models):
+            if self._eraser.is_subject(key, "entity"):
+                del mind.models[key]
         mind.aliases = {alias: key for alias, key in mind.aliases.items() if key in mind.models}
         mind.is_indexed = False  # so that a text with a placeholder in it leads to its item
-        return self._unmentioned(agent, msgspec.msgpack.encode(mind))
+        encoded = self._unmentioned(msgspec.msgpack.encode(mind), has_siblings=False)
+        return self._name(agent), encoded
 
-    def _queen(self, key: str, encoded: bytes) -> tuple[str, bytes] | None:
+    def _session(self, key: str, encoded: bytes) -> Keyed:
         size, _, both = key.partition(":")  # as `Queen.key` joins them
         node, name = both[: int(size)], both[int(size) :]
         if self._eraser.is_subject(name, "agent", "session"):
             return None
         session = msgspec.msgpack.decode(encoded, type=Session)
-
-        def is_own(fact: Fact) -> bool:
-            return self._eraser.is_subject(fact.engineer, "engineer")
-
-        def unquoted(about: str, fact: Any) -> Any:
-            return replace(fact, text=None) if fact and (name, about) in self._quoted else fact
-
-        session.questions = {
-            about: replace(
-                each, closed=unquoted(about, each.closed), one_sided=unquoted(about, each.one_sided)
-            )
+        questions = {
+            about: self._question(each, Exchange(node, name, about, False) in self._quoted)
             for about, each in session.questions.items()
-            if not is_own(each.raised)
+            if not self._is_own(each.raised)
         }
-        session.objections = {
-            about: replace(
-                each,
-                versions=[(unquoted(about, fact), merged) for fact, merged in each.versions],
-                miss=unquoted(about, each.miss),
-                rework=unquoted(about, each.rework),
-            )
+        objections = {
+            about: self._objection(each, Exchange(node, name, about, True) in self._quoted)
             for about, each in session.objections.items()
-            if not any(is_own(fact) for fact, _ in each.versions)
+            if not any(self._is_own(fact) for fact, _ in each.versions)
         }
-        node, encoded = self._unmentioned(node, msgspec.msgpack.encode(session))
-        return f"{len(node)}:{node}{self._value(name)}", encoded
+        if not (questions or objections or session.commits) and (
+            session.questions or session.objections
+        ):
+            return None
+        if len(questions) < len(session.questions):
+            files = {file for each in questions.values() for file in each.raised.files}
+            session.first_asked = {f: at for f, at in session.first_asked.items() if f in files}
+        session.questions, session.objections = questions, objections
+        node, encoded = self._mentions.value(node), msgspec.msgpack.encode(session)
+        return f"{len(node)}:{node}{self._name(name)}", self._unmentioned(encoded)
 
-    def _unmentioned(self, key: str, encoded: bytes) -> tuple[str, bytes]:
-        if self._any_name.search(encoded.decode(errors="replace")):  # which passes over most
-            encoded = msgspec.msgpack.encode(self._value(msgspec.msgpack.decode(encoded)))
-        return self._value(key), encoded
+    def _is_own(self, fact: Fact) -> bool:
+        return self._eraser.is_subject(fact.engineer, "engineer")
 
-    def _value(self, value: Any) -> Any:
-        return self._eraser.mentions.value(value)
+    def _question(self, question: Question, is_quoted: bool) -> Question:
+        closings = (self._fact(each, is_quoted) for each in (question.closed, question.one_sided))
+        return Question(self._fact(question.raised, False), *closings)
+
+    def _objection(self, objection: Objection, is_quoted: bool) -> Objection:
+        versions = [(self._fact(fact, is_quoted), merged) for fact, merged in objection.versions]
+        standing = (self._fact(each, is_quoted) for each in (objection.miss, objection.rework))
+        return Objection(versions, *standing)
+
+    def _fact(self, fact: Fact | None, is_quoted: bool) -> Any:
+        if fact is None:
+            return None
+        text = None if is_quoted else without_fragments(fact.text, self._placeholders)
+        return replace(fact, text=text)
+
+    def _unmentioned(self, encoded: bytes, *, has_siblings: bool = True) -> bytes:
+        if not self._any_name.search(encoded.decode(errors="replace")):  # which passes over most
+            return encoded
+        spared = self._mentions.spared if has_siblings else ()
+        return msgspec.msgpack.encode(self._mentions.value(msgspec.msgpack.decode(encoded), spared))
+
+    def _name(self, name: str) -> str:
+        """As the ledgers have it."""
+        renamed: str = self._mentions.value(name, self._mentions.spared)
+        return renamed

@@ -41,6 +41,8 @@ def backup(folder: StoreFolder, state: Path, to: StoreFolder) -> Copied:
     source = folder.existing_manifest()
     if to.path.resolve().is_relative_to(folder.path.resolve()):
         raise BeliefwaxError(f"{to.path} is within the store; give --to a folder outside it")
+    if folder.path.resolve().is_relative_to(to.path.resolve()):
+        raise BeliefwaxError(f"the store is within {to.path}; give --to a folder of its own")
     if not (to.path / _MARK).exists():
         require_empty(to)
     with locks.exclusive(to), last_checkpoint(folder, state) as checkpoint:

@@ -1,8 +1,9 @@
 """Erases subjects from every byte of a store, in one transaction."""
 
+import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -16,17 +17,24 @@ from beliefwax.flows.pinning import without_forgotten
 from beliefwax.flows.recovery import Committed
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
-from beliefwax.flows.upkeep.forget_imports import forget_imports
+from beliefwax.flows.upkeep.forget_imports import forget_imports, texts_in, unread_imports
 from beliefwax.flows.upkeep.forget_rows import Erasure, Named
 from beliefwax.flows.upkeep.sealing import seal_exports
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.forgetting import StateEraser
 from beliefwax.operators.runtime.shard import Shard
-from beliefwax.schemas.catalog import ledgers
+from beliefwax.schemas.catalog import STREAMS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.forgetting.mentions import Mentions
 
 Reach = Callable[[Erasure], None]
 """Erases outside the store. It comes before the commit, after which nothing knows what to erase."""
+
+_OWN_ENTRIES = {
+    *("store.json", "exports.json", "alerts.json", "backup.json", "report.html", "tables"),
+    *("staging", "state", "checkpoints", "imported", "locks", "cache", "results", "demo-events"),
+    "pruned",
+}
 
 
 def count(folder: StoreFolder, named: Named) -> Erasure:
@@ -46,14 +54,17 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
     with locks.exclusive(folder), transaction(folder) as changes:
         manifest, committed = folder.existing_manifest(), recovery.read_committed(settings.state)
         waiting = [*folder.staging.glob("*"), *settings.inbox.glob("*/*")]
-        if manifest.format < FORMAT or waiting:
+        if manifest.format < FORMAT or waiting or unread_imports(folder, committed):
             raise BeliefwaxError(f"{folder.path} was not at rest, and nothing is erased; try again")
+        if not manifest.salt:  # saved now, lest an attempt that fails leave other placeholders
+            manifest.salt = uuid.uuid4().hex
+            folder.save(manifest)
         exports = seal_exports(folder)
-        manifest.salt = manifest.salt or uuid.uuid4().hex
         with open_ledgers(Store(folder.path)) as view:
             erasure = Erasure(view, named, manifest.salt)
         _erase_ledgers(folder, manifest, committed, erasure, changes)
         _erase_shards(folder, manifest, committed, erasure, changes)
+        _erase_paths(committed, erasure.eraser.mentions)
         recovery.replace_state(changes, settings.state, manifest.id, committed)
         forget_imports(folder, erasure.eraser, changes)
         _erase_other_files(folder, erasure, changes)
@@ -64,8 +75,13 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
             export.erase(erasure, len(manifest.forgotten))
         for reach in outside:
             reach(erasure)
-    erasure.note_left(_texts([committed.sources, manifest.rules]))
+    erasure.note_left(texts_in([committed.sources, manifest.rules]))
     return erasure
+
+
+def foreign_entries(folder: StoreFolder) -> list[Path]:
+    """What somebody has put into the store's folder. `forget` leaves it alone."""
+    return sorted(each for each in folder.path.iterdir() if each.name not in _OWN_ENTRIES)
 
 
 def _bring_to_rest(settings: RunSettings) -> None:
@@ -101,7 +117,10 @@ def _erase_shards(
 ) -> None:
     """Each is saved whole in a new file, since its log holds every earlier version too."""
     rules = manifest.pinned_rules()
-    models, eraser = build_models(rules), StateEraser(erasure.eraser, erasure.traces, erasure.names)
+    models, eraser = (
+        build_models(rules),
+        StateEraser(erasure.eraser, erasure.traces, erasure.placeholders),
+    )
     for (model, number), snapshot in committed.shards.items():
         shard = Shard(models[model], manifest.shards, rules, Changelog(folder).resume(snapshot))
         eraser.erase(model, shard.state)
@@ -111,29 +130,37 @@ def _erase_shards(
             changes.delete(folder.checkpoints / snapshot["file"])
 
 
+def _erase_paths(committed: Committed, mentions: Mentions) -> None:
+    """A file is known by its content, so one whose path is erased is not read twice."""
+
+    def has_name(*paths: str) -> bool:
+        return any(mentions.is_in(os.fsencode(path)) for path in paths)
+
+    for files in map(committed.files, STREAMS):
+        if "contents" not in files:
+            continue
+        for position in files["contents"].values():
+            if has_name(position["path"]):
+                position["path"] = mentions.value(
+                    position["path"].encode(errors="replace").decode()
+                )
+        files["paths"] = {path: seen for path, seen in files["paths"].items() if not has_name(path)}
+        files["rotated"] = {
+            to: was for to, was in files["rotated"].items() if not has_name(to, was)
+        }
+
+
 def _erase_other_files(folder: StoreFolder, erasure: Erasure, changes: Transaction) -> None:
-    """What the ledgers give again is deleted, and so is whatever a crash left half written."""
+    """What can be made again is deleted, and so is whatever a crash left half written."""
     derived = [*folder.cache.rglob("*"), *folder.results.rglob("*"), folder.path / "report.html"]
-    for path in (*derived, *folder.path.rglob(".*.tmp"), folder.locks / "plan.json"):
-        if path.is_file():
-            changes.delete(path)
+    derived += [*folder.path.glob("demo-events/*.jsonl"), folder.locks / "plan.json"]
+    for path in filter(Path.is_file, (*derived, *folder.path.rglob(".*.tmp"))):
+        changes.delete(path)
     if (alerts := folder.path / "alerts.json").exists():
+        is_subject, mentions = erasure.eraser.is_subject, erasure.eraser.mentions
         kept = {
-            group: [
-                each
-                for each in own
-                if not erasure.eraser.is_subject(each["agent"], "agent", "session")
-            ]
+            group: [each for each in own if not is_subject(each["agent"], "agent", "session")]
             for group, own in msgspec.json.decode(alerts.read_bytes()).items()
         }
-        changes.replace(alerts).write_bytes(
-            msgspec.json.encode(erasure.eraser.mentions.value(kept))
-        )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _texts(item)
+        kept = mentions.value(kept, mentions.spared)
+        changes.replace(alerts).write_bytes(msgspec.json.encode(kept))

@@ -1,42 +1,93 @@
 """Erases subjects from what `import` keeps in a store. The hashes of their calls stay."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from beliefwax.connectors.files.positions import FilePositions, stat_of
+from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.folder import StoreFolder
-from beliefwax.connectors.store.transaction import Transaction
+from beliefwax.connectors.store.transaction import Transaction, transaction
+from beliefwax.flows import recovery
+from beliefwax.flows.importing.index import STREAMS
 from beliefwax.flows.importing.store import _READ_BY_STORE as READ_BY_STORE
+from beliefwax.flows.recovery import Committed
+from beliefwax.producer.importers.halves import Ending
 from beliefwax.producer.importers.notes import digest
 from beliefwax.schemas.forgetting.eraser import Eraser
 
+# No later version of an event passes the stage that its hash is given here.
 _ERASE = """
-    DELETE FROM outbox WHERE mentions(value);
-    UPDATE seen SET session = without_names(session) WHERE session IS NOT NULL;
-    UPDATE notes SET value = note_without_names(value);
+    UPDATE seen SET stage = 1000, session = NULL WHERE is_subject(session);
+    UPDATE outbox SET value = erased_event(value), key = without_names(key);
+    DELETE FROM outbox WHERE value IS NULL;
+    UPDATE notes SET value = erased_note(value);
+    DELETE FROM notes WHERE value IS NULL;
     VACUUM;
 """
 
 
+def forget_again(folder: StoreFolder) -> None:
+    """After an import, which has read the logs of forgotten subjects with all the others."""
+    manifest = folder.existing_manifest()
+    if (eraser := manifest.eraser()) is not None:
+        with locks.exclusive(folder), transaction(folder) as changes:
+            if not unread_imports(folder, recovery.read_committed(folder.state)):
+                forget_imports(folder, eraser, changes)
+
+
+def unread_imports(folder: StoreFolder, committed: Committed) -> list[Path]:
+    positions = [FilePositions(committed.files(stream)) for stream in STREAMS]
+    return [
+        path
+        for path in folder.imported.resolve().glob("*.jsonl")
+        if not any(each.is_finished(path, stat_of(path)) for each in positions)
+    ]
+
+
 def forget_imports(folder: StoreFolder, eraser: Eraser, changes: Transaction) -> None:
     """The store has read the event files, so they go whole."""
+    for path in folder.imported.glob("*.jsonl"):
+        changes.delete(path)
+    for path in folder.imported.rglob("*.sqlite3"):
+        with (
+            closing(sqlite3.connect(path)) as old,
+            closing(sqlite3.connect(changes.replace(path))) as new,
+        ):
+            old.backup(new)
+            _erase_index(new, eraser)
 
-    def note_without_names(note: bytes) -> Any:
-        return msgspec.msgpack.encode(eraser.mentions.value(msgspec.msgpack.decode(note)))
 
-    for path in folder.imported.rglob("*"):
-        if path.suffix == ".sqlite3":
-            with (
-                closing(sqlite3.connect(path)) as old,
-                closing(sqlite3.connect(changes.replace(path))) as new,
-            ):
-                old.backup(new)
-                new.create_function("mentions", 1, eraser.mentions.is_in)
-                new.create_function("without_names", 1, eraser.mentions.value)
-                new.create_function("note_without_names", 1, note_without_names)
-                new.execute("DELETE FROM notes WHERE topic = ?", [digest(READ_BY_STORE)])
-                new.executescript(_ERASE)
-        elif path.suffix == ".jsonl":
-            changes.delete(path)
+def _erase_index(database: sqlite3.Connection, eraser: Eraser) -> None:
+    def is_subject(name: str | None) -> bool:
+        return eraser.is_subject(name, "agent", "session", "engineer")
+
+    def erased(codec: Any, encoded: bytes) -> Any:
+        value = codec.decode(encoded)
+        is_own = any(map(is_subject, texts_in(value)))
+        return None if is_own else codec.encode(eraser.mentions.value(value))
+
+    def erased_note(note: bytes) -> Any:
+        with suppress(msgspec.ValidationError):  # a result that waits for its call has no owner
+            ending = msgspec.msgpack.decode(note, type=Ending)
+            return msgspec.msgpack.encode(ending._replace(output=""))
+        return erased(msgspec.msgpack, note)
+
+    database.create_function("is_subject", 1, is_subject)
+    database.create_function("without_names", 1, eraser.mentions.value)
+    database.create_function("erased_event", 1, lambda event: erased(msgspec.json, event))
+    database.create_function("erased_note", 1, erased_note)
+    database.execute("DELETE FROM notes WHERE topic = ?", [digest(READ_BY_STORE)])
+    database.executescript(_ERASE)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from texts_in(item)

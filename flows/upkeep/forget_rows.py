@@ -1,27 +1,25 @@
 """One erasure of subjects from ledgers' files, and what it has done so far."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.connectors.store.staging import parquet_writer
 from beliefwax.connectors.store.transaction import Transaction
-from beliefwax.operators.forgetting import Traces
-from beliefwax.operators.models.memory_ids import text_id
-from beliefwax.schemas.forgetting.eraser import Eraser, Mask
-from beliefwax.schemas.forgetting.subjects import Kind, Subject, subject_of
-from beliefwax.schemas.memory import plain_text
-from beliefwax.schemas.queen import VERDICT_OF_LINE
+from beliefwax.flows.upkeep import forget_search as search
+from beliefwax.operators.forgetting import Exchange, without_fragments
+from beliefwax.schemas.forgetting.eraser import ERASED, Eraser, Mask, as_counted, with_column
+from beliefwax.schemas.forgetting.subjects import Kind
+from beliefwax.schemas.forgetting.words import ruled_words
+from beliefwax.schemas.rules import rules_table
 
 Named = Sequence[tuple[Kind, str]]
 
@@ -32,25 +30,28 @@ _QUOTES = {
     "events_vetoes": ("engineer", "correction"),
 }
 """The columns that say who spoke, and what."""
+_QUOTATION = re.compile("`.*`", re.DOTALL)
 
 
 class Erasure:
+    """It must be given the ledgers in their catalog's order, which has `progress` last."""
+
     def __init__(self, ledgers: Ledgers, named: Named, salt: str) -> None:
         self._declared = ledgers.declared
         engineers = [name for kind, name in named if kind == "engineer"]
-        self.named = [*named, *(("session", name) for name in _sessions_of(ledgers, engineers))]
-        self.names = [name for _, name in self.named]
-        self.subjects = [_subject(ledgers, salt, *each) for each in self.named]
-        self._placeholders = {
-            name: each.placeholder for name, each in zip(self.names, self.subjects, strict=True)
+        sessions = search.sessions_of(ledgers, engineers)
+        self.named = list(dict.fromkeys([*named, *(("session", name) for name in sessions)]))
+        self.subjects = [search.find_subject(ledgers, salt, *each) for each in self.named]
+        self.placeholders = {
+            name: each.placeholder
+            for (_, name), each in zip(self.named, self.subjects, strict=True)
         }
-        self.eraser = Eraser(salt, self.subjects, ledgers.rules.places.tags)
-        self.traces = Traces(quoted=_quoted(ledgers, engineers))
-        self._emptied = (
-            _records_about(ledgers, self.eraser)
-            if any(kind == "entity" for kind, _ in named)
-            else set()
-        )
+        self.eraser = Eraser(salt, self.subjects, ruled_words(rules_table(ledgers.rules)))
+        self.traces = search.exchanges_of(ledgers, engineers)
+        has_entity = any(kind == "entity" for kind, _ in named)
+        self._emptied = search.records_about(ledgers, self.eraser) if has_entity else set()
+        self._others_reasons = {"other reasons"}
+        self._earlier = ledgers.manifest.forgotten
         self.dropped: Counter[str] = Counter()
         """Rows, by ledger."""
         self.changed: Counter[str] = Counter()
@@ -67,56 +68,42 @@ class Erasure:
             each for each in set(texts) if mentions.is_in(each.encode(errors="replace"))
         )
 
+    def unknown(self) -> Iterator[tuple[Kind, str, bool]]:
+        """Each subject that had no row of its own, and whether it had been forgotten already."""
+        earlier = {(each.kind, each.names[0]) for each in self._earlier}
+        for (kind, name), subject in zip(self.named, self.subjects, strict=True):
+            if not self.eraser.has_met(subject):
+                yield kind, name, (kind, subject.names[0]) in earlier
+
     def file(self, ledger: str, path: Path, changes: Transaction | None) -> int:
         """Gives the count of rows that go. A file with nothing to erase is left as it is."""
         dropped, changed = self.dropped[ledger], self.changed[ledger]
         with pq.ParquetFile(path) as old:
             batches = self.batches(ledger, old.iter_batches(_BATCH_ROWS, use_threads=False))
             if changes is None:
-                sum(map(len, batches))
-                return self.dropped[ledger] - dropped
-            with parquet_writer(
-                changes.replace(path), self._declared[ledger], old.schema_arrow
-            ) as new:
-                for batch in filter(len, batches):
-                    new.write_batch(batch)
-        if (dropped, changed) == (self.dropped[ledger], self.changed[ledger]):
-            changes.keep(path)
+                for _ in batches:
+                    pass
+            else:
+                scratch, declared = changes.replace(path), self._declared[ledger]
+                with parquet_writer(scratch, declared, old.schema_arrow) as new:
+                    for batch in filter(len, batches):
+                        new.write_batch(batch)
+                if (dropped, changed) == (self.dropped[ledger], self.changed[ledger]):
+                    changes.keep(path)
         return self.dropped[ledger] - dropped
 
     def batches(self, ledger: str, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
-            kept, gone = self.eraser.others(self._unquoted(ledger, batch))
-            if ledger == "memory_changes" and self._emptied:
-                gone |= _among(batch, ("agent", "id"), self._emptied)
-                kept = batch.filter(~gone)
+            kept, gone = self._others(ledger, batch)
             before, after = batch.filter(~gone), self.eraser.mentions.rows(kept, note_spared=True)
             is_changed = _differs(before, after)
             self.dropped[ledger] += int(gone.sum())
             self.changed[ledger] += int(is_changed.sum())
             if ledger == "belief_updates":
                 self.traces.beliefs |= _beliefs(batch.filter(gone))
-                self.renamed_beliefs |= _beliefs(before.filter(is_changed)) - _beliefs(
-                    after.filter(is_changed)
-                )
+                old, new = (_beliefs(each.filter(is_changed)) for each in (before, after))
+                self.renamed_beliefs |= old - new
             yield after
-
-    def _unquoted(self, ledger: str, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Another's question or miss stays, with its verdict but without the subject's words."""
-        quoted = self.traces.quoted
-        if (
-            ledger not in _QUOTES
-            or not (is_quote := _among(batch, ("session", "id"), quoted)).any()
-        ):
-            return batch
-        if ledger == "queen_lines":
-            is_quote &= pc.not_equal(batch["line"], "raised").to_numpy(zero_copy_only=False)
-        rows, (who, words) = batch.to_pylist(), _QUOTES[ledger]
-        for row in compress(rows, is_quote):
-            if ledger == "events_answers" and row[words] is not None:
-                row["verdict"] = quoted[row["session"], row["id"]]
-            row |= {who: self._placeholders.get(row[who], row[who]), words: None}
-        return pa.RecordBatch.from_pylist(rows, batch.schema)
 
     def elsewhere(self) -> "Erasure":
         """The same erasure, for a copy of the rows, which must not be counted twice."""
@@ -124,71 +111,60 @@ class Erasure:
         other.dropped, other.changed = Counter(), Counter()
         return other
 
+    def _others(self, ledger: str, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+        """As `Eraser.others`, with what only other rows can tell."""
+        gone = np.zeros(len(batch), np.bool_)
+        if ledger in _QUOTES:
+            batch, gone = self._exchanges(ledger, batch)
+        elif ledger == "memory_changes" and self._emptied:
+            records = zip(batch["agent"].to_pylist(), batch["id"].to_pylist(), strict=True)
+            gone = np.fromiter((each in self._emptied for each in records), np.bool_)
+        elif ledger == "progress":
+            batch = self._without_own_reasons(batch)
+        kept, is_own = self.eraser.others(batch.filter(~gone) if gone.any() else batch)
+        gone[~gone] = is_own
+        column = "reason" if ledger == "dead_letters" else "why_ignored"
+        if column in kept.column_names:
+            reasons = kept[column].unique().drop_null().to_pylist()
+            self._others_reasons.update(map(as_counted, reasons))
+        return kept, gone
 
-def _subject(ledgers: Ledgers, salt: str, kind: Kind, name: str) -> Subject:
-    if kind != "entity":
-        return subject_of(salt, kind, name)
-    models = _distinct(ledgers.scan("memory_changes").drop_nulls("entity"), "entity", "model_id")
-    ids = {model for entity, model in models if plain_text(entity) == plain_text(name)}
-    return subject_of(
-        salt, kind, name.strip(), [plain_text(name), text_id("model", name), *sorted(ids)]
-    )
+    def _exchanges(self, ledger: str, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+        """Another's question or miss stays, with its verdict but without the subject's words."""
+        rows, (who, words) = batch.to_pylist(), _QUOTES[ledger]
+        gone, quoted = np.zeros(len(rows), np.bool_), self.traces.quoted
+        for at, row in enumerate(rows):
+            is_veto = row["kind"] in ("veto", "regret")
+            exchange = Exchange(row["node"], row["session"], row["id"], is_veto)
+            # A row that names the subject goes anyway.
+            gone[at] = exchange in self.traces.asked and row["engineer"] not in self.placeholders
+            if exchange in quoted and row.get("line") != "raised":
+                if ledger == "events_answers" and row[words] is not None:
+                    row["verdict"] = quoted[exchange]
+                if self.eraser.is_subject(row[who], "engineer"):
+                    row[who] = self.placeholders[row[who]]
+                row[words] = None
+            elif ledger == "queen_lines":
+                row[words] = without_fragments(row[words], self.placeholders)
+        return pa.RecordBatch.from_pylist(rows, batch.schema), gone
 
+    def _without_own_reasons(self, progress: pa.RecordBatch) -> pa.RecordBatch:
+        """A reason may quote its record, so it stays only where another's row has it too."""
 
-def _sessions_of(ledgers: Ledgers, engineers: list[str]) -> list[str]:
-    """Those that were imported from the engineers' own logs."""
-    if not engineers:
-        return []
-    calls = ledgers.scan("events_episodes").filter(
-        pl.col("details").str.contains('"engineer":', literal=True),
-        pl.col("details").str.json_path_match("$.engineer").is_in(engineers),
-        pl.col("details").str.json_path_match("$.session") == pl.col("owner_agent_id"),
-    )
-    return sorted(session for (session,) in _distinct(calls, "owner_agent_id"))
+        def erased(outcome: str, reason: str | None) -> str | None:
+            if reason is None or reason in self._others_reasons or outcome == "warning":
+                return reason
+            return ERASED if outcome == "dead_letters" else _QUOTATION.sub("`…`", reason)
 
-
-def _quoted(ledgers: Ledgers, engineers: list[str]) -> dict[tuple[str, str], str | None]:
-    if not engineers:
-        return {}
-    lines, is_subject = ledgers.scan("queen_lines"), pl.col("engineer").is_in(engineers)
-    of_others = lines.filter(pl.col("line") == "raised", ~is_subject.fill_null(False))
-    answered = lines.filter(is_subject, sign=1).join(
-        of_others, on=("node", "session", "id"), how="semi"
-    )
-    is_owner = pl.col("owner").is_in(engineers).fill_null(False)
-    vetoed = ledgers.scan("events_vetoes").filter(is_subject, ~is_owner)
-    verdicts = answered.sort("seq").select("session", "id", "line", "verdict").collect().iter_rows()
-    return dict.fromkeys(_distinct(vetoed, "session", "id")) | {
-        (session, about): verdict or VERDICT_OF_LINE.get(line)
-        for session, about, line, verdict in verdicts
-    }
-
-
-def _records_about(ledgers: Ledgers, eraser: Eraser) -> set[tuple[str, str]]:
-    """The agent and id of each record that changed a forgotten entity, and no other."""
-    changes = ledgers.scan("memory_changes").drop_nulls("model_id")
-    models = [
-        model for (model,) in _distinct(changes, "model_id") if eraser.is_subject(model, "entity")
-    ]
-    records = changes.group_by("agent", "id").agg(is_own=pl.col("model_id").is_in(models).all())
-    return _distinct(records.filter("is_own"), "agent", "id")
-
-
-def _distinct(rows: pl.LazyFrame, *columns: str) -> set[Any]:
-    return set(rows.select(columns).unique().collect(engine="streaming").iter_rows())
-
-
-def _among(
-    batch: pa.RecordBatch, columns: Sequence[str], wanted: Collection[tuple[str, str]]
-) -> Mask:
-    if not wanted:
-        return np.zeros(len(batch), np.bool_)
-    keys = zip(*(batch[name].to_pylist() for name in columns), strict=True)
-    return np.fromiter(map(wanted.__contains__, keys), np.bool_)
+        if not any(map(self.eraser.has_met, self.subjects)) and ERASED not in self._others_reasons:
+            return progress
+        reasons = map(erased, progress["outcome"].to_pylist(), progress["reason"].to_pylist())
+        return with_column(progress, "reason", pa.array(reasons, progress["reason"].type))
 
 
 def _beliefs(updates: pa.RecordBatch) -> set[tuple[str, str]]:
-    return _distinct(pl.DataFrame(updates.select(["agent", "place"])).lazy(), "agent", "place")
+    keys = pl.DataFrame(updates.select(["agent", "place"]))
+    return set(keys.unique().iter_rows())
 
 
 def _differs(before: pa.RecordBatch, after: pa.RecordBatch) -> Mask:

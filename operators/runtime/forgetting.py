@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import Any
 
-from beliefwax.schemas.forgetting.eraser import Eraser
-from beliefwax.schemas.messages import Counters, Events
+from beliefwax.schemas.forgetting.eraser import ERASED, Eraser, as_counted
+from beliefwax.schemas.ledgers import DEAD_LETTERS
+from beliefwax.schemas.messages import Counters, Events, Rows
 
 FORGOTTEN = "it is about a subject that was forgotten"
 
@@ -18,15 +19,34 @@ def forget_step(
 
     `renamed` has the subjects whose placeholders a replay has hashed; those are replaced here.
     """
+    if eraser is None:
+        yield from items
+        return
     counters = Counters()
     for item in items:
-        if eraser is None or not isinstance(item, Events):
+        if isinstance(item, Events):
+            batch, gone = eraser.others(item.batch)
+            counters.count(item.stream, "ignored", int(gone.sum()), FORGOTTEN)
+            if len(batch):
+                originals = item.originals and list(compress(item.originals, ~gone))
+                batch = renamed.mentions.rows(batch) if renamed else batch
+                yield Events(item.stream, batch, originals)
+        elif isinstance(item, Counters):
+            counters.add(item)
+        else:
+            if isinstance(item, Rows) and item.ledger == DEAD_LETTERS.name:
+                _recount(eraser, item, counters)
             yield item
-            continue
-        batch, gone = eraser.others(item.batch)
-        counters.count(item.stream, "ignored", int(gone.sum()), FORGOTTEN)
-        if len(batch):
-            originals = item.originals and list(compress(item.originals, ~gone))
-            yield Events(item.stream, renamed.mentions.rows(batch) if renamed else batch, originals)
+    counters.counts = +counters.counts
     if counters:
         yield counters
+
+
+def _recount(eraser: Eraser, letters: Rows, counters: Counters) -> None:
+    """A reason may quote its record. The ledger's writer erases the letters themselves."""
+    before, after = letters.batch, eraser.dead_letters(letters.batch)
+    columns = (before["stream"], before["reason"], after["reason"])
+    for stream, reason, now in zip(*(each.to_pylist() for each in columns), strict=True):
+        if now == ERASED:
+            counters.count(stream, "dead_letters", -1, as_counted(reason))
+            counters.count(stream, "dead_letters", 1, ERASED)

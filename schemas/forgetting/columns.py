@@ -19,10 +19,9 @@ _PEOPLE = (
     *_AGENTS,
     *OWNERS["engineer"],
     *("actor", "character", "speaker", "peer"),
-    *("name", "capability", "module", "depends_on"),  # a vital's `name` is any of these, or a peer
     *("heard_by", "doubted_by", "missed_by", "spied_by"),
 )
-_PLACES = (*OWNERS["place"], "target_id", "second_place", "room", "container", "from", "to")
+_PLACES = (*OWNERS["place"], "target_id", "second_place", "room")
 
 SIBLINGS: dict[Kind, tuple[str, ...]] = {
     "agent": _PEOPLE,
@@ -36,11 +35,13 @@ SIBLINGS: dict[Kind, tuple[str, ...]] = {
 
 FIXED_WORDS = frozenset(
     (
-        *("type", "channel", "role", "role_taken", "target_type", "kind", "line", "verdict"),
-        *("change", "domain", "stream", "outcome", "ended", "memoryAction", "entered", "tallies"),
-        "model_id",
+        *("type", "channel", "role", "role_taken", "line", "verdict", "change", "stream"),
+        *("outcome", "ended", "memoryAction", "entered", "tallies", "model_id"),
     )
 )
-"""Their values come from the product or the rules, and mean something to it."""
+"""Their values come from the product, and mean something to it."""
+
+RULED_WORDS = frozenset(("tags", "tag_names", "target_type", "kind", "domain"))
+"""Free text, in which the values that the product or the rules know must stay."""
 
 JSON_TEXT = frozenset(("details", "deltas", "budgets", "nominal", "entry", "value"))

@@ -29,10 +29,18 @@ class Eraser:
         self._names: dict[Kind, set[str]] = {}
         for subject in subjects:
             self._names.setdefault(subject.kind, set()).update(subject.names)
+        self._met: set[str] = set()
 
     def is_subject(self, name: object, *kinds: Kind) -> bool:
         hashed = digest(self._salt, str(name).encode())
-        return name is not None and any(hashed in self._names.get(kind, ()) for kind in kinds)
+        if name is None or not any(hashed in self._names.get(kind, ()) for kind in kinds):
+            return False
+        self._met.add(hashed)
+        return True
+
+    def has_met(self, subject: Subject) -> bool:
+        """Whether anything that it has looked at was the subject's own."""
+        return not self._met.isdisjoint(subject.names)
 
     def is_entity(self, name: str) -> bool:
         return self.is_subject(plain_text(name), "entity")
@@ -49,11 +57,14 @@ class Eraser:
         """Less the subjects' own rows, which the mask marks, and their parts of shared ones."""
         gone = np.zeros(len(batch), np.bool_)
         if "target_id" in batch.column_names:
-            batch, gone = self._episodes(batch)
+            if "place" in self._names:
+                batch, gone = self._places(batch)
+            if "engineer" in self._names:
+                gone |= self._calls(batch)
         elif "deltas" in batch.column_names and "entity" in self._names:
             batch, gone = self._deltas(batch)
         elif "record" in batch.column_names and "reason" in batch.column_names:
-            batch = self._dead_letters(batch)
+            batch = self.dead_letters(batch)
         gone |= self._owned(batch)
         return batch.filter(~gone) if gone.any() else batch, gone
 
@@ -63,30 +74,24 @@ class Eraser:
         found: Mask = np.array(is_subject, np.bool_)[encoded.indices.to_numpy()]
         return found
 
-    def _episodes(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
-        gone = np.zeros(len(batch), np.bool_)
-        if "engineer" in self._names:  # an imported call says whose it was
-            who = pc.extract_regex(batch["details"], r'"engineer":(?P<name>"(?:[^"\\]|\\.)*")')
-            encoded = pc.struct_field(who, "name").dictionary_encode(null_encoding="encode")
-            names = [text and msgspec.json.decode(text) for text in encoded.dictionary.to_pylist()]
-            gone |= self._equal(pa.array(names, pa.string()), "engineer")[
-                encoded.indices.to_numpy()
-            ]
-        if "place" in self._names:  # an episode at two places still counts for the other
-            sort = pc.utf8_upper(pc.utf8_trim_whitespace(batch["target_type"].fill_null("PLACE")))
-            is_place = pc.is_in(sort, pa.array(["PLACE", ""])).to_numpy(zero_copy_only=False)
-            here = self._equal(batch["location_id"], "place")
-            there = self._equal(batch["target_id"], "place") & is_place
-            if (here | there).any():
-                batch = with_column(
-                    batch, "location_id", pc.if_else(here, None, batch["location_id"])
-                )
-                batch = with_column(batch, "target_id", pc.if_else(there, None, batch["target_id"]))
-                is_left = _is_given(batch["location_id"]) | (
-                    _is_given(batch["target_id"]) & is_place
-                )
-                gone |= (here | there) & ~is_left
-        return batch, gone
+    def _calls(self, episodes: pa.RecordBatch) -> Mask:
+        """An imported call says whose it was."""
+        found = pc.extract_regex(episodes["details"], r'"engineer":(?P<name>"(?:[^"\\]|\\.)*")')
+        encoded = pc.struct_field(found, "name").dictionary_encode(null_encoding="encode")
+        names = [text and msgspec.json.decode(text) for text in encoded.dictionary.to_pylist()]
+        return self._equal(pa.array(names, pa.string()).take(encoded.indices), "engineer")
+
+    def _places(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+        """An episode at two places still counts for the other."""
+        sort = pc.utf8_upper(pc.utf8_trim_whitespace(batch["target_type"].fill_null("PLACE")))
+        is_place = pc.is_in(sort, pa.array(["PLACE", ""])).to_numpy(zero_copy_only=False)
+        here = self._equal(batch["location_id"], "place")
+        there = self._equal(batch["target_id"], "place") & is_place
+        for name, is_own in (("location_id", here), ("target_id", there)):
+            if is_own.any():
+                batch = with_column(batch, name, pc.if_else(is_own, None, batch[name]))
+        is_left = _is_given(batch["location_id"]) | (_is_given(batch["target_id"]) & is_place)
+        return batch, (here | there) & ~is_left
 
     def _deltas(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
         """A record about the entity alone goes whole. Another loses that part."""
@@ -96,16 +101,16 @@ class Eraser:
             if len(others) < len(deltas):
                 texts[at], gone[at] = msgspec.json.encode(others).decode(), not others
         column = pa.array(texts, batch["deltas"].type)
-        return batch if column.equals(batch["deltas"]) else with_column(
-            batch, "deltas", column
-        ), gone
+        if not column.equals(batch["deltas"]):
+            batch = with_column(batch, "deltas", column)
+        return batch, gone
 
     def _is_about_entity(self, delta: dict[str, Any]) -> bool:
         if model := delta.get("modelId"):
             return self.is_subject(model, "entity")
         return self.is_entity(str(delta.get("entity", "")))
 
-    def _dead_letters(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def dead_letters(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The row stays, since it was counted."""
         is_erased = np.fromiter(map(self._may_be_own, batch["record"].to_pylist()), np.bool_)
         for name, erased in (("record", b""), ("reason", ERASED)) if is_erased.any() else ():
@@ -121,11 +126,21 @@ class Eraser:
             owners = [
                 (fields[n], kind) for kind, names in OWNERS.items() for n in names if n in fields
             ]
-            if owners and "deltas" not in fields:
-                return any(self.is_subject(*owner) for owner in owners)
             if any(self.is_subject(*owner) for owner in owners):
                 return True
+            if owners and not self._may_name_its_owner_elsewhere(fields):
+                return False
         return self.mentions.is_in(record)
+
+    def _may_name_its_owner_elsewhere(self, fields: dict[str, Any]) -> bool:
+        is_call = "engineer" in self._names and "details" in fields
+        has_second_place = "place" in self._names and "target_id" in fields
+        return is_call or has_second_place or "deltas" in fields
+
+
+def as_counted(reason: str) -> str:
+    """A dead letter's reason, as the progress ledger has it."""
+    return reason.partition(" (byte ")[0]
 
 
 def with_column(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:

@@ -1,6 +1,6 @@
 """Puts placeholders where the rows of others mention a forgotten subject."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beliefwax.schemas.forgetting.columns import FIXED_WORDS, JSON_TEXT, SIBLINGS
+from beliefwax.schemas.forgetting.columns import FIXED_WORDS, JSON_TEXT, RULED_WORDS, SIBLINGS
 from beliefwax.schemas.forgetting.subjects import Finder, Subject, digest
-from beliefwax.schemas.memory import Delta
+from beliefwax.schemas.forgetting.words import product_words
 from beliefwax.schemas.places import tag_name
+from beliefwax.schemas.vitals import DOMAINS
 
 
 class Mentions:
@@ -22,7 +23,8 @@ class Mentions:
         """`kept_words` are never replaced where they stand alone, as a tag with a rule does."""
         self._salt = salt
         self._subjects = subjects
-        self._kept = {*kept_words, *_field_names()}
+        self._kept = {*kept_words, *product_words()}
+        self._kept_in_any_case = set(map(tag_name, self._kept))
         self._named = {each.names[0]: each for each in subjects if each.spellings}
         self._everywhere = Finder(salt, subjects)
         self._finder = lru_cache(maxsize=None)(self._finder_for)
@@ -32,18 +34,22 @@ class Mentions:
     def rows(self, batch: pa.RecordBatch, *, note_spared: bool = False) -> pa.RecordBatch:
         """The same object, if nothing is replaced."""
         for index, (name, column) in enumerate(zip(batch.column_names, batch.columns, strict=True)):
-            if (changed := self._column(name, column, note_spared)) is not column:
+            if name == "name" and "domain" in batch.column_names:
+                changed = self._vital_names(column, batch["domain"], note_spared)
+            else:
+                changed = self._column(name, column, note_spared)
+            if changed is not column:
                 batch = batch.set_column(index, batch.field(index), changed)
         return batch
 
-    def value(self, value: Any) -> Any:
-        """Any plain value, such as JSON or a model's state."""
+    def value(self, value: Any, spared: Collection[str] = ()) -> Any:
+        """Any plain value, such as JSON or a model's state. The `spared` texts stay."""
         if isinstance(value, str):
-            is_kept = value in self._kept or value in self.spared
+            is_kept = value in self._kept or value in spared
             return value if is_kept else self._everywhere.replaced(value.encode()).decode()
         if isinstance(value, dict):
-            return {self.value(key): self.value(item) for key, item in value.items()}
-        return [self.value(item) for item in value] if isinstance(value, list) else value
+            return {self.value(k, spared): self.value(item, spared) for k, item in value.items()}
+        return [self.value(item, spared) for item in value] if isinstance(value, list) else value
 
     def is_in(self, text: bytes) -> bool:
         return next(self._everywhere.mentions(text), None) is not None
@@ -52,6 +58,14 @@ class Mentions:
         return Finder(
             self._salt, (each for each in self._subjects if column not in SIBLINGS[each.kind])
         )
+
+    def _vital_names(self, names: pa.Array, domains: pa.Array, note_spared: bool) -> pa.Array:
+        """That of a peer is another agent's, and that of a capability or module is text."""
+        is_peer = pc.equal(domains, DOMAINS["trust"])
+        peers = self._column("peer", pc.if_else(is_peer, names, None), note_spared)
+        others = self._column("name", pc.if_else(is_peer, None, names), note_spared)
+        changed = pc.coalesce(peers, others)
+        return names if changed.equals(names) else changed
 
     def _column(self, name: str, column: pa.Array, note_spared: bool) -> pa.Array:
         if pa.types.is_list(column.type):
@@ -86,11 +100,14 @@ class Mentions:
         return {at: text for at, text in changes.items() if text != found.get(at)}
 
     def _is_kept(self, column: str, text: bytes) -> bool:
-        return column in ("tags", "tag_names") and tag_name(text.decode()) in self._kept
+        return column in RULED_WORDS and tag_name(text.decode()) in self._kept_in_any_case
 
     def _json(self, text: bytes) -> bytes:
         """By its strings, so that its numbers and its shape stay."""
-        return msgspec.json.encode(self.value(msgspec.json.decode(text)))
+        try:
+            return msgspec.json.encode(self.value(msgspec.json.decode(text)))
+        except (msgspec.DecodeError, RecursionError):
+            return self._everywhere.replaced(text)
 
 
 def _mentioning(texts: pa.Array, finder: Finder) -> list[int]:
@@ -103,12 +120,6 @@ def _mentioning(texts: pa.Array, finder: Finder) -> list[int]:
         mention.start for mention in finder.mentions(ended.buffers()[2].to_pybytes()[: ends[-1]])
     ]
     return np.unique(ends.searchsorted(starts, side="right")).tolist()
-
-
-def _field_names() -> set[str]:
-    """Those within a column of JSON that the product itself reads back."""
-    types = msgspec.json.schema(Delta)["$defs"].values()
-    return {name for each in types for name in each["properties"]}
 
 
 def _unless_null(column: pa.Array) -> pa.Array:

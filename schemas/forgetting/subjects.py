@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -41,13 +42,20 @@ def digest(salt: str, text: bytes) -> str:
 
 def subject_of(salt: str, kind: Kind, name: str, also: Iterable[str] = ()) -> Subject:
     """`also` gives other values that mark its rows."""
-    cases = {name, name.lower(), name.upper(), name.title(), name.casefold()}
+    cases = ways_to_write(name)
     # A dead letter holds JSON as it came, with either kind of escapes.
     quoted = (json.dumps(case, ensure_ascii=only)[1:-1] for case in cases for only in (True, False))
     spelt = {text.encode().lower() for text in (*cases, *quoted)} if can_be_mentioned(name) else ()
     spellings = sorted((len(text), sum(text) % _BUCKETS, digest(salt, text)) for text in spelt)
     names = dict.fromkeys(digest(salt, text.encode()) for text in (name, *also))
     return Subject(kind, tuple(names), tuple(spellings))
+
+
+def ways_to_write(name: str) -> set[str]:
+    """Outside ASCII, where comparing bytes cannot ignore letter case, or how accents are coded."""
+    cases = (name, name.lower(), name.upper(), name.title(), name.capitalize(), name.casefold())
+    composed = (unicodedata.normalize("NFC", case) for case in cases)
+    return {*cases, *composed, *(unicodedata.normalize("NFD", case) for case in cases)}
 
 
 def can_be_mentioned(name: str) -> bool:
@@ -70,13 +78,13 @@ class Finder:
     def mentions(self, text: bytes) -> Iterator[Mention]:
         """Only a stretch between word breaks, of the right size and bucket, is hashed."""
         lowered = text.lower()
-        codes = np.frombuffer(b"  " + lowered + b" ", np.uint8)
+        codes = np.frombuffer(lowered + b" ", np.uint8)
         is_break = ~_IN_A_WORD[codes]
-        starts = np.flatnonzero(is_break[1:-2] | (codes[:-3] == ord("\\")))  # as in \nName
-        sums = np.cumulative_sum(codes[2:], dtype=np.uint32, include_initial=True)
+        starts = np.flatnonzero(_may_start_a_word(codes, is_break))
+        sums = np.cumulative_sum(codes, dtype=np.uint32, include_initial=True)
         for size, buckets in self._buckets.items():
             whole = starts[starts + size <= len(text)]
-            whole = whole[is_break[whole + size + 2]]
+            whole = whole[is_break[whole + size]]
             for start in whole[buckets[(sums[whole + size] - sums[whole]) % _BUCKETS]].tolist():
                 if subject := self._subjects.get(digest(self._salt, lowered[start : start + size])):
                     yield Mention(start, start + size, subject)
@@ -89,3 +97,13 @@ class Finder:
                 parts += [text[done:start], subject.placeholder.encode()]
                 done = end
         return b"".join([*parts, text[done:]])
+
+
+def _may_start_a_word(codes: np.ndarray, is_break: np.ndarray) -> np.ndarray:
+    r"""After a break, or after one that is escaped: as \n, \u201c or %20."""
+    may = np.roll(is_break, 1)  # the last code is a break
+    is_backslash = codes == ord("\\")
+    may[2:] |= is_backslash[:-2]
+    may[6:] |= is_backslash[:-6] & (codes[1:-5] == ord("u"))
+    may[3:] |= codes[:-3] == ord("%")
+    return may

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import Store
 from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.flows.upkeep.backup import backup
 from beliefwax.flows.upkeep.checkpoint import last_checkpoint
 from beliefwax.flows.upkeep.verify import verify
 from beliefwax.schemas.forgetting.mentions import Mentions
@@ -31,6 +32,7 @@ SUBJECTS = {
 FLAGS = [word for kind, name in SUBJECTS.items() for word in (f"--{kind}", name)]
 PRIVATE = "private"
 """In every text that is a subject's own."""
+CUT_NAME = "eng-quill"
 
 
 def delta(number, agent, *entities, action="noted"):
@@ -46,14 +48,12 @@ def scene(number, room, kind, actor, **more):
 
 
 def question(number, session, engineer, **more):
-    return {
-        "id": number,
-        "session": session,
-        "engineer": engineer,
-        "kind": "public_api",
-        "ms": NOON,
-        **more,
-    }
+    asked = {"id": number, "session": session, "engineer": engineer, "kind": "public_api"}
+    return asked | {"ms": NOON, **more}
+
+
+def vital(number, agent, kind, **more):
+    return {"id": number, "agent": agent, "type": kind, "ms": NOON, **more}
 
 
 def write_events(folder):
@@ -63,6 +63,11 @@ def write_events(folder):
             *episodes(0, 3000),
             episode(1, owner_agent_id=agent, details={"note": PRIVATE}),
             episode(2, owner_agent_id=agent, importance=PRIVATE),
+            episode(4, owner_agent_id=agent, channel=PRIVATE),
+            episode(5, owner_agent_id=agent, tags=[PRIVATE]),
+            episode("c", tags=[f"met {agent}"], target_type=f"{agent}'s cart"),
+            episode("d", tags=["unheard of"]),
+            episode("e", importance=f"\u201c{agent}\u201d"),
             episode(3, owner_agent_id=f"{agent}2", location_id="inn"),
             episode(
                 f"with-{agent}",
@@ -76,6 +81,10 @@ def write_events(folder):
         "answers": [
             question(1, session, "eng-a", question=PRIVATE, answer="no"),
             question(2, "s", engineer, question=PRIVATE, answer=PRIVATE),
+            question(5, "s", engineer, answered_by="eng-a", answer="yes", files=[PRIVATE]),
+            question(6, PRIVATE, engineer, answer="no"),
+            question(7, "s", "eng-a", question=f"{'x' * 190} {engineer} said so"),
+            question(8, "s", "eng-a", kind=f"ask {engineer}"),
             question(3, "s", "eng-a", answered_by=engineer, answer=f"no, {PRIVATE}"),
             question(
                 4, "s", "eng-a", question=f"Ask {engineer}?", answer="yes", node=f"{engineer}-pc"
@@ -95,8 +104,9 @@ def write_events(folder):
         "scenes": [
             scene(1, room, "enter", PRIVATE),
             scene(1, "den", "enter", agent),
+            scene(2, room, "enter", PRIVATE),
             scene(2, "den", "enter", "agent-1"),
-            scene(3, "den", "put", agent, item="key", container="box"),
+            scene(3, "den", "put", agent, item="key", container=f"box from {place}"),
         ],
         "deltas": [
             delta(1, agent, ("pump", PRIVATE)),
@@ -106,15 +116,9 @@ def write_events(folder):
             ),
         ],
         "vitals": [
-            {"id": 1, "agent": agent, "type": "history", "entry": PRIVATE, "ms": NOON},
-            {
-                "id": 1,
-                "agent": "agent-1",
-                "type": "trust",
-                "peer": agent,
-                "trust": 0.25,
-                "ms": NOON,
-            },
+            vital(1, agent, "history", entry=PRIVATE),
+            vital(2, "agent-1", "outcome", capability=f"help {agent}", outcome=1),
+            vital(1, "agent-1", "trust", peer=agent, trust=0.25),
         ],
     }
     for stream, events in streams.items():
@@ -138,7 +142,9 @@ def everything_in(store):
 
 def traces(store):
     held = everything_in(store)
-    return [text for text in (*SUBJECTS.values(), PRIVATE) if text.lower().encode() in held]
+    return [
+        text for text in (*SUBJECTS.values(), PRIVATE, CUT_NAME) if text.lower().encode() in held
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -147,14 +153,14 @@ def original(tmp_path_factory):
     (folder / "rules.toml").write_text('places.initial."Yarrow Hall".safety = 0.5')
     beliefwax(
         "run",
-        write_events(folder / "events"),
+        write_events(folder / "zebedee"),
         "--store",
         folder / "store",
         "--rules",
         folder / "rules.toml",
     )
     Store(folder / "store").analyze()
-    assert len(traces(folder / "store")) == len(SUBJECTS) + 1
+    assert len(traces(folder / "store")) == len(SUBJECTS) + 2
     return folder
 
 
@@ -190,7 +196,8 @@ def test_everyone_else_is_as_before_but_for_placeholders(original, forgotten):
     assert after.team_yield().select("no", "stamps", "missed").row(0) == (1, 1, 1)
     assert set(after.epistemics()["viewer"]) == {"agent-1", someone}
     assert set(after.memories()["entity"]) == {"pump", someone}
-    assert after.ledger("vital_updates").select("name", "score").rows() == [(someone, 0.25)]
+    assert set(after.ledger("vital_updates")["name"]) == {someone, f"help {someone}"}
+    assert "no rule for the tag `unheard of`" in after.query("reasons")["reason"]
 
 
 @pytest.mark.parametrize("replayed", [False, True])
@@ -216,9 +223,9 @@ def test_the_same_input_brings_nobody_back_and_runs_go_on(original, forgotten, t
     assert after.team_yield().equals(before.team_yield())
 
 
-@pytest.mark.parametrize("step", ["before-commit", "mid-transaction"])
-def test_a_killed_erasure_is_finished_by_running_it_again(store, forgotten, step):
-    killed_at(step, "forget", *FLAGS, "--store", store)
+def test_a_killed_erasure_is_finished_by_running_it_again(store, forgotten):
+    for step in ("before-commit", "mid-transaction"):
+        killed_at(step, "forget", *FLAGS, "--store", store)
     beliefwax("forget", *FLAGS, "--store", store)
     assert traces(store) == []
     assert Store(store).beliefs()["episodes"].sum() == Store(forgotten).beliefs()["episodes"].sum()
@@ -229,9 +236,21 @@ def test_a_full_disk_erases_nothing(original, small_disk):
     (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 500_000))
     assert "disk is full" in beliefwax("forget", *FLAGS, "--store", store, status=1).stderr
     assert Store(store).beliefs().equals(Store(original / "store").beliefs())
-    (small_disk / "filler").unlink()
-    beliefwax("forget", *FLAGS, "--store", store)
-    assert traces(store) == []
+    assert verify(StoreFolder(store), store / "state")[1] == []
+
+
+def test_the_next_backup_loses_the_names_too(store, forgotten, tmp_path):
+    for source in (store, forgotten):
+        backup(StoreFolder(source), source / "state", StoreFolder(tmp_path / "copy"))
+    assert traces(tmp_path / "copy") == []
+
+
+def test_it_tells_a_misspelt_name_from_one_that_is_forgotten(forgotten):
+    names = ("--agent", "zebedee", "--agent", "agent-l", "--agent", "agent-1")
+    said = beliefwax("forget", *names, "--store", forgotten, "--dry-run").stderr
+    assert "The agent `zebedee` was forgotten already" in said
+    assert "the agent `agent-l`; check its spelling. Its events would be ignored" in said
+    assert "agent `agent-1`" not in said
 
 
 def test_a_store_of_format_1(tmp_path):
@@ -265,9 +284,17 @@ def test_it_needs_the_store_to_itself_and_sends_tombstones(broker, prefix, tmp_p
     [
         ("ann", "Ann, annual, joann, x-ann_y", "X, annual, joann, x-X_y"),
         ("Zoë Q", "ZOË Q or Zo\\u00eb Q or zoë q.", "X or X or X."),
+        ("Zoë", "Zoe\u0308, \\u201cZoë\\u201d, to%20Zoë", "X, \\u201cX\\u201d, to%20X"),
+        ("loop", "loop", "loop"),
         ("7", "7 of 77", "7 of 77"),
     ],
 )
 def test_a_mention_is_a_whole_word_in_any_case(name, text, expected):
     subject = subject_of("salt", "agent", name)
     assert Mentions("salt", [subject]).value(text) == expected.replace("X", subject.placeholder)
+
+
+def test_a_cell_that_should_be_json_and_is_not_is_read_as_text():
+    subject = subject_of("salt", "agent", "ann")
+    rows = Mentions("salt", [subject]).rows(pa.record_batch({"value": ["ann {", '["ann"]']}))
+    assert rows["value"].to_pylist() == [f"{subject.placeholder} {{", f'["{subject.placeholder}"]']
