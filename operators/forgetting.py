@@ -151,8 +151,9 @@ class StateEraser:
     def _fact(self, fact: Fact | None, is_quoted: bool) -> Any:
         if fact is None:
             return None
-        text = None if is_quoted else without_fragments(fact.text, self._placeholders)
-        return replace(fact, text=text)
+        if is_quoted or self._is_own(fact):
+            return replace(fact, text=None)
+        return replace(fact, text=without_fragments(fact.text, self._placeholders))
 
     def _unmentioned(self, encoded: bytes, *, has_siblings: bool = True) -> bytes:
         if not self._any_name.search(encoded.decode(errors="replace")):  # which passes over most

@@ -51,7 +51,8 @@ class Exporter:
             for ledger in self._schemas:
                 if ledger in self._open and self._open[ledger][1] != noted.get(ledger):
                     del self._open[ledger]  # another export has been here
-                table, reached = self._open.pop(ledger, None) or self._table(ledger)
+                is_open = ledger in self._open  # it is again only if the commit succeeds
+                table, reached = self._open.pop(ledger) if is_open else self._table(ledger)
                 save_exports(self._folder, exports)  # before any row, so that `forget` finds them
                 added[ledger] = self._append(ledger, table, reached, seal)
                 self._open[ledger], noted[ledger] = (table, reached), dict(reached)
@@ -91,7 +92,8 @@ class Exporter:
         self, ledger: str, table: LakeTable, reached: dict[int, Position], seal: bool
     ) -> int:
         """Moves `reached` on."""
-        paths, unread, now = self._folder.ledger_files(ledger), [], dict(reached)
+        paths = self._folder.ledger_files(ledger, self._folder.existing_manifest().pruned)
+        unread, now = [], dict(reached)
         for path in paths:
             run, writer, number = name_parts(path.name)
             *file, done = reached.get(writer, (0, 0, 0))

@@ -11,6 +11,7 @@ from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.changelog import Changelog
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder, name_parts
+from beliefwax.connectors.store.pruned import drop_expired
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
 from beliefwax.flows import recovery
 from beliefwax.flows.pinning import without_forgotten
@@ -43,8 +44,10 @@ def count(folder: StoreFolder, named: Named) -> Erasure:
     with locks.reading(folder), open_ledgers(Store(folder.path)) as view:
         erasure = Erasure(view, named, view.manifest.salt or uuid.uuid4().hex)
         for ledger in view.declared:
-            for path in folder.ledger_files(ledger):
+            for path in folder.ledger_files(ledger, view.manifest.pruned):
                 erasure.file(ledger, path, None)
+        for ledger, name in view.manifest.pruned.summaries.items():
+            erasure.file(ledger, folder.pruned / name, None)
     return erasure
 
 
@@ -60,6 +63,7 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
             manifest.salt = uuid.uuid4().hex
             folder.save(manifest)
         exports = seal_exports(folder)
+        drop_expired(folder)
         with open_ledgers(Store(folder.path)) as view:
             erasure = Erasure(view, named, manifest.salt)
         _erase_ledgers(folder, manifest, committed, erasure, changes)
@@ -80,7 +84,7 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
 
 
 def foreign_entries(folder: StoreFolder) -> list[Path]:
-    """What somebody has put into the store's folder. `forget` leaves it alone."""
+    """What else lies in the store's folder, which `forget` leaves alone."""
     return sorted(each for each in folder.path.iterdir() if each.name not in _OWN_ENTRIES)
 
 
@@ -106,6 +110,8 @@ def _erase_ledgers(
         for path in folder.ledger_files(ledger):
             if dropped := erasure.file(ledger, path, changes):
                 committed.writers[f"{name_parts(path.name)[1]:02}"]["rows"][ledger] -= dropped
+    for ledger, name in manifest.pruned.summaries.items():
+        erasure.file(ledger, folder.pruned / name, changes)
 
 
 def _erase_shards(

@@ -19,7 +19,7 @@ def find_subject(ledgers: Ledgers, salt: str, kind: Kind, name: str) -> Subject:
     """An entity's rows are marked by the ids of its models."""
     if kind != "entity":
         return subject_of(salt, kind, name)
-    models = distinct(ledgers.scan("memory_changes").drop_nulls("entity"), "entity", "model_id")
+    models = distinct(ledgers.whole("memory_changes").drop_nulls("entity"), "entity", "model_id")
     ids = {model for entity, model in models if plain_text(entity) == plain_text(name)}
     marks = [plain_text(name), text_id("model", name), *sorted(ids)]
     return subject_of(salt, kind, name.strip(), marks)
@@ -34,13 +34,16 @@ def sessions_of(ledgers: Ledgers, engineers: list[str]) -> list[str]:
         pl.col("details").str.json_path_match("$.engineer").is_in(engineers),
         pl.col("details").str.json_path_match("$.session") == pl.col("owner_agent_id"),
     )
-    return sorted(session for (session,) in distinct(calls, "owner_agent_id"))
+    sessions = distinct(calls, "owner_agent_id")
+    if (totals := ledgers.summary("events_episodes")) is not None:
+        sessions |= distinct(totals.filter(pl.col("engineer").is_in(engineers)), "session")
+    return sorted(session for (session,) in sessions if session is not None)
 
 
 def exchanges_of(ledgers: Ledgers, engineers: list[str]) -> Traces:
     if not engineers:
         return Traces()
-    lines = ledgers.scan("queen_lines")
+    lines = ledgers.whole("queen_lines").drop_nulls("id")  # a total of pruned lines has none
     is_subject, is_owner = (
         pl.col(name).is_in(engineers).fill_null(False) for name in ("engineer", "owner")
     )
@@ -65,7 +68,7 @@ def exchanges_of(ledgers: Ledgers, engineers: list[str]) -> Traces:
 
 def records_about(ledgers: Ledgers, eraser: Eraser) -> set[tuple[str, str]]:
     """The agent and id of each record that changed a forgotten entity, and no other."""
-    changes = ledgers.scan("memory_changes").drop_nulls("model_id")
+    changes = ledgers.whole("memory_changes").drop_nulls("model_id")
     models = [
         each for (each,) in distinct(changes, "model_id") if eraser.is_subject(each, "entity")
     ]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -72,7 +72,7 @@ class KeptEvents:
 
     def _account_for_the_rest(self, counters: Counters) -> None:
         read = Counter[str]()
-        for table in self._tables(PROGRESS.name):
+        for table in chain(self._checkpoint.summary(PROGRESS.name), self._tables(PROGRESS.name)):
             for row in table.filter(pc.field("outcome") == "read").to_pylist():
                 origin = Origin(row["stream"], row["source"], row["partition"])
                 counters.read(origin, row["records"], row["offset"], row["lag"])

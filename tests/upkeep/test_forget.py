@@ -253,6 +253,23 @@ def test_it_tells_a_misspelt_name_from_one_that_is_forgotten(forgotten):
     assert "agent `agent-1`" not in said
 
 
+def test_a_pruned_store_with_its_state_elsewhere(store, tmp_path):
+    state = ("--state-dir", shutil.move(store / "state", tmp_path / "state"))
+    beliefwax("prune", "--before", "2026-12-01", "--store", store, *state)
+    beliefs = Store(store).beliefs().filter(pl.col("agent").str.starts_with("agent-"))
+    beliefwax("forget", *FLAGS, "--store", store, *state)
+    backup(StoreFolder(store), tmp_path / "state", StoreFolder(copy := tmp_path / "copy"))
+    assert not any(b"zebedee" in path.read_bytes() for path in (tmp_path / "state").glob("*.*"))
+    shutil.move(tmp_path / "state", store / "state")
+    assert traces(store) == traces(copy) == []
+    assert verify(StoreFolder(copy), copy / "state")[1] == []
+    is_unchanged = ~pl.col("place").str.contains("hut|Yarrow")
+    assert_frame_equal(
+        Store(copy).beliefs().filter(is_unchanged, pl.col("agent") != "zebedee2"),
+        beliefs.filter(is_unchanged),
+    )
+
+
 def test_a_store_of_format_1(tmp_path):
     store = shutil.copytree(FORMAT_1 / "store", tmp_path / "store")
     agent = Store(store).beliefs()["agent"].max()
