@@ -1,7 +1,7 @@
 """Takes forgotten subjects out of the models' saved state."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -77,6 +77,7 @@ class StateEraser:
         if isinstance(state, Beliefs):
             state.keep(~np.isin(state.keys, self._beliefs))
         else:
+            by_model: dict[str, Callable[[str, bytes], Keyed]]
             by_model = {"scenes": self._room, "vitals": self._agent}
             by_model |= {"memory": self._mind, "queen": self._session}
             state.rewrite(by_model[model])
@@ -97,8 +98,8 @@ class StateEraser:
             return None
         return self._name(name), self._unmentioned(encoded, has_siblings=False)
 
-    def _mind(self, agent: str, encoded: bytes) -> Keyed:
-        if self._eraser.is_subject(agent, "agent", "session"):
+    def _mind(self, name: str, encoded: bytes) -> Keyed:
+        if self._eraser.is_subject(name, "agent", "session"):
             return None
         mind = msgspec.msgpack.decode(encoded, type=Mind)
         for key in list(mind.models):
@@ -107,7 +108,7 @@ class StateEraser:
         mind.aliases = {alias: key for alias, key in mind.aliases.items() if key in mind.models}
         mind.is_indexed = False  # so that a text with a placeholder in it leads to its item
         encoded = self._unmentioned(msgspec.msgpack.encode(mind), has_siblings=False)
-        return self._name(agent), encoded
+        return self._name(name), encoded
 
     def _session(self, key: str, encoded: bytes) -> Keyed:
         size, _, both = key.partition(":")  # as `Queen.key` joins them

@@ -68,9 +68,9 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
             erasure = Erasure(view, named, manifest.salt)
         _erase_ledgers(folder, manifest, committed, erasure, changes)
         _erase_shards(folder, manifest, committed, erasure, changes)
+        forget_imports(folder, erasure.eraser, committed, changes)
         _erase_paths(committed, erasure.eraser.mentions)
         recovery.replace_state(changes, settings.state, manifest.id, committed)
-        forget_imports(folder, erasure.eraser, changes)
         _erase_other_files(folder, erasure, changes)
         manifest.rules = without_forgotten(manifest.rules, erasure.eraser)
         manifest.forgotten += [each for each in erasure.subjects if each not in manifest.forgotten]

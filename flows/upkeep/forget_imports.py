@@ -36,8 +36,10 @@ def forget_again(folder: StoreFolder) -> None:
     manifest = folder.existing_manifest()
     if (eraser := manifest.eraser()) is not None:
         with locks.exclusive(folder), transaction(folder) as changes:
-            if not unread_imports(folder, recovery.read_committed(folder.state)):
-                forget_imports(folder, eraser, changes)
+            committed = recovery.read_committed(folder.state)
+            if not (unread_imports(folder, committed) or any(folder.staging.glob("*"))):
+                forget_imports(folder, eraser, committed, changes)
+                recovery.replace_state(changes, folder.state, manifest.id, committed)
 
 
 def unread_imports(folder: StoreFolder, committed: Committed) -> list[Path]:
@@ -49,8 +51,11 @@ def unread_imports(folder: StoreFolder, committed: Committed) -> list[Path]:
     ]
 
 
-def forget_imports(folder: StoreFolder, eraser: Eraser, changes: Transaction) -> None:
-    """The store has read the event files, so they go whole."""
+def forget_imports(
+    folder: StoreFolder, eraser: Eraser, committed: Committed, changes: Transaction
+) -> None:
+    """The store has read the event files, so they go whole, and their positions too."""
+    _drop_positions(committed, folder.imported.resolve())
     for path in folder.imported.glob("*.jsonl"):
         changes.delete(path)
     for path in folder.imported.rglob("*.sqlite3"):
@@ -60,6 +65,17 @@ def forget_imports(folder: StoreFolder, eraser: Eraser, changes: Transaction) ->
         ):
             old.backup(new)
             _erase_index(new, eraser)
+
+
+def _drop_positions(committed: Committed, imported: Path) -> None:
+    def is_gone(path: str) -> bool:
+        return Path(path).parent == imported
+
+    for files in map(committed.files, STREAMS):
+        if "contents" in files:
+            contents, paths = files["contents"].items(), files["paths"].items()
+            files["contents"] = {key: each for key, each in contents if not is_gone(each["path"])}
+            files["paths"] = {path: seen for path, seen in paths if not is_gone(path)}
 
 
 def _erase_index(database: sqlite3.Connection, eraser: Eraser) -> None:

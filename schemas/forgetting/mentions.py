@@ -119,7 +119,7 @@ def _mentioning(texts: pa.Array, finder: Finder) -> list[int]:
     starts = [
         mention.start for mention in finder.mentions(ended.buffers()[2].to_pybytes()[: ends[-1]])
     ]
-    return np.unique(ends.searchsorted(starts, side="right")).tolist()
+    return sorted(set(ends.searchsorted(starts, side="right").tolist()))
 
 
 def _unless_null(column: pa.Array) -> pa.Array:

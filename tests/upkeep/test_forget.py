@@ -82,7 +82,7 @@ def write_events(folder):
             question(1, session, "eng-a", question=PRIVATE, answer="no"),
             question(2, "s", engineer, question=PRIVATE, answer=PRIVATE),
             question(5, "s", engineer, answered_by="eng-a", answer="yes", files=[PRIVATE]),
-            question(6, PRIVATE, engineer, answer="no"),
+            question(6, "theirs-alone", engineer, answer="no"),
             question(7, "s", "eng-a", question=f"{'x' * 190} {engineer} said so"),
             question(8, "s", "eng-a", kind=f"ask {engineer}"),
             question(3, "s", "eng-a", answered_by=engineer, answer=f"no, {PRIVATE}"),
@@ -183,6 +183,7 @@ def forgotten(original, tmp_path_factory):
 
 def test_no_byte_has_the_names_or_their_text(forgotten):
     assert traces(forgotten) == []
+    assert b"theirs-alone" not in everything_in(forgotten)
     assert verify(StoreFolder(forgotten), forgotten / "state")[1] == []
 
 
@@ -259,7 +260,6 @@ def test_a_pruned_store_with_its_state_elsewhere(store, tmp_path):
     beliefs = Store(store).beliefs().filter(pl.col("agent").str.starts_with("agent-"))
     beliefwax("forget", *FLAGS, "--store", store, *state)
     backup(StoreFolder(store), tmp_path / "state", StoreFolder(copy := tmp_path / "copy"))
-    assert not any(b"zebedee" in path.read_bytes() for path in (tmp_path / "state").glob("*.*"))
     shutil.move(tmp_path / "state", store / "state")
     assert traces(store) == traces(copy) == []
     assert verify(StoreFolder(copy), copy / "state")[1] == []
