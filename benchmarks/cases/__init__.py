@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.cases import embedded, live, producing, queries, tables, throughput, upkeep
+from benchmarks.cases import (
+    embedded,
+    live,
+    producing,
+    queries,
+    retention,
+    tables,
+    throughput,
+    upkeep,
+)
 from benchmarks.findings import Finding
 
 CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
@@ -26,6 +35,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "restart": upkeep.restart,
     "replay": upkeep.replay,
     "large-store": upkeep.large_store,
+    "keep": retention.keep,
     "lockstep": embedded.lockstep,
     "producer": producing.typed_producer,
     "send": producing.send,

@@ -1,7 +1,9 @@
 """The decode step: records become events, or dead letters."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -55,7 +57,24 @@ def _decode(item: object, counters: Counters) -> Iterator[object]:
 
 
 def _joined(polls: list[Events]) -> Events:
-    originals: list[bytes | None] = []
-    for poll in polls:
-        originals += poll.originals or [None] * len(poll)
-    return Events(polls[0].stream, pa.concat_batches([poll.batch for poll in polls]), originals)
+    return Events(
+        polls[0].stream, pa.concat_batches([poll.batch for poll in polls]), _Originals(polls)
+    )
+
+
+class _Originals(Sequence[bytes | None]):
+    """Those of several polls. Each is made only when asked for: a table's row is slow to write."""
+
+    def __init__(self, polls: list[Events]) -> None:
+        self._parts = [poll.originals or [None] * len(poll) for poll in polls]
+        self._starts = list(accumulate(map(len, polls), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        part = bisect_right(self._starts, index) - 1
+        return self._parts[part][index - self._starts[part]]
+
+    def __iter__(self) -> Iterator[bytes | None]:
+        return chain.from_iterable(self._parts)

@@ -55,7 +55,7 @@ def prepare(model: Model[Any], events: Events, counters: Counters) -> tuple[Batc
         letters = refused_events(stream, table.take(indices), reasons, records, counters)
     added = prepared.columns
     if model.apply_may_refuse:
-        added = added | {"record": pa.array(originals, pa.large_binary())}
+        added = added | {"record": pa.array(list(originals), pa.large_binary())}
     table = pa.record_batch([*table.columns, *added.values()], [*table.column_names, *added])
     return whole(stream, prepared.arrays | {"refused": is_refused}, table), letters
 
