@@ -86,6 +86,10 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         shutil.rmtree(settings.inbox, ignore_errors=True)
         folder.clear()
         manifest = _new_manifest()
+        if found is not None and found.forgotten:  # starting over must not bring them back
+            manifest.salt, manifest.forgotten = found.salt, found.forgotten
+            manifest.rules = rules_table(rules)
+            rules = for_store(rules, manifest)
     elif manifest.format < FORMAT:
         from beliefwax.flows.upkeep.upgrade import upgrade_ledgers  # Polars is slow to import
 

@@ -12,6 +12,7 @@ from beliefwax.connectors.store.durable import replacing
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Instant
 from beliefwax.schemas.forgetting.subjects import Subject
+from beliefwax.schemas.forgetting.words import ruled_words
 from beliefwax.schemas.rules import Rules, Table, detail_impacts, rules_from
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Manifest(_Versioned):
             return None
         from beliefwax.schemas.forgetting.eraser import Eraser  # loads Arrow
 
-        return Eraser(self.salt, forgotten, self.rules["places"]["tags"])
+        return Eraser(self.salt, forgotten, ruled_words(self.rules))
 
     def text(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
