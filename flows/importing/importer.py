@@ -146,30 +146,32 @@ class Importer:
         if file is None or reader is None or not file.has_only_grown():
             file, reader = LogFile(changed.path), READERS[changed.source](self._context)
             self.totals.read[changed.source] += 1
-        for line in file.lines():
-            for event in self._events(reader, line):
-                self._added += self.index.add(event)
+        for lines in file.batches():
+            self._added += self.index.add(self._events(reader, lines))
             if stopping.requested():
                 return False
         if file.holds_back:
             self.totals.passed_over[changed.path] = "only the last line, which is not whole yet"
-        for event in reader.unfinished():
-            self._added += self.index.add(event)
+        self._added += self.index.add([*reader.unfinished()])
         self.index.notes.put(f"file {changed.path}", "", changed.stat)
         self._open[changed.path] = file, reader
         if len(self._open) > _LOGS_KEPT_OPEN:
             del self._open[next(iter(self._open))]
         return True
 
-    def _events(self, reader: LogReader, line: bytes, *, is_repaired: bool = False) -> list[Event]:
-        try:
-            return list(reader.read(line))
-        except (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError):
-            if is_repaired:
-                self.totals.skipped_lines[_DAMAGED] += 1
-                return []
-        pieces = repair(line)
-        return [event for text in pieces for event in self._events(reader, text, is_repaired=True)]
+    def _events(
+        self, reader: LogReader, lines: list[bytes], *, are_repaired: bool = False
+    ) -> list[Event]:
+        events: list[Event] = []
+        for line in lines:
+            try:
+                events += [*reader.read(line)]  # all of a line's events, or none
+            except (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError):
+                if are_repaired:
+                    self.totals.skipped_lines[_DAMAGED] += 1
+                else:
+                    events += self._events(reader, repair(line), are_repaired=True)
+        return events
 
     def _read_clones(self) -> None:
         given = self._selection.clones
@@ -179,7 +181,7 @@ class Importer:
         for clone in clones:
             try:
                 for event in Git(self._context, clone).read():
-                    self._added += self.index.add(event)
+                    self._added += self.index.add([event])
             except GitError as error:
                 self.totals.passed_over[clone] = str(error)
             if stopping.requested():

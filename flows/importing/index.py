@@ -6,7 +6,7 @@ agree. A destination takes events from the outbox, and can tell which of them it
 
 import fcntl
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +33,8 @@ _TABLES = """
     );
     CREATE INDEX IF NOT EXISTS outbox_order ON outbox (stream, time);
 """
+_SEEN_AMONG = "SELECT hash, stage, session FROM seen WHERE hash IN (SELECT value FROM json_each(?))"
+_NOT_SEEN = (0, -1, None)
 _NEXT_CHUNK = "FROM outbox WHERE stream = ? ORDER BY time, rowid LIMIT ?"
 
 _encode = msgspec.json.Encoder().encode
@@ -49,22 +51,30 @@ class Index:
         self.notes = Notes(database, privacy)
         self._database = database
 
-    def add(self, event: Event) -> bool:
-        """Put an event in the outbox, unless it says no more than one that was there before."""
-        identity, stage, is_final = _identify(event)
-        hash = digest(identity)
-        asked = "SELECT stage, session FROM seen WHERE hash = ?"
-        earlier_stage, session = self._database.execute(asked, [hash]).fetchone() or (-1, None)
-        if stage <= earlier_stage:
-            return False
-        event = self.notes.privacy.clean(event)
-        if session is not None:  # a fork may complete what its parent began
-            event = _in_session(event, session)
-        seen = hash, stage, None if is_final else event.key()
-        self._database.execute("REPLACE INTO seen VALUES (?, ?, ?)", seen)
-        row = hash, event.stream, event.time and event.time.timestamp(), event.key(), _encode(event)
-        self._database.execute("REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)", row)
-        return True
+    def add(self, events: Sequence[Event]) -> int:
+        """Put each in the outbox, unless it says no more than one before it. Returns how many."""
+        identities = [_identify(event) for event in events]
+        asked = [_encode([hash for hash, _, _ in identities]).decode()]
+        known = {row[0]: row for row in self._database.execute(_SEEN_AMONG, asked)}
+        seen, outbox = [], []
+        for (hash, stage, is_final), given in zip(identities, events, strict=True):
+            _, earlier_stage, session = known.get(hash, _NOT_SEEN)
+            if stage <= earlier_stage:
+                continue
+            event = self.notes.privacy.clean(given)
+            if session is not None:  # a fork may complete what its parent began
+                event = _in_session(event, session)
+            key, time = event.key(), event.time and event.time.timestamp()
+            known[hash] = hash, stage, None if is_final else key
+            seen.append(known[hash])
+            # The hash lets one version replace another. Most events have one, and save that cost.
+            is_only_version = is_final and earlier_stage < 0
+            outbox.append(
+                (None if is_only_version else hash, event.stream, time, key, _encode(event))
+            )
+        self._database.executemany("REPLACE INTO seen VALUES (?, ?, ?)", seen)
+        self._database.executemany("REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)", outbox)
+        return len(outbox)
 
     def commit(self) -> None:
         self._database.commit()
@@ -111,21 +121,25 @@ def open_index(path: Path, privacy: Privacy) -> Iterator[Index]:
             database.close()
 
 
-def _identify(event: Event) -> tuple[str, int, bool]:
-    """What makes it the same event in any session, how complete it is, and whether that is all."""
+def _identify(event: Event) -> tuple[int, int, bool]:
+    """A hash that is the same in any session, how complete it is, and whether that is all."""
     match event:
         case Episode():
             is_final = event.details["outcome"] != "unfinished"
-            return f"call {event.episode_id}", int(is_final), is_final
+            return digest(f"call {event.episode_id}"), int(is_final), is_final
         case Answer():
             # A transcript and OpenTelemetry each give part of a permission; the queen joins them.
-            return f"question {event.id} {event.one_sided}", _stage(event), False
+            return digest(f"question {event.id} {event.one_sided}"), _stage(event), False
         case Veto(kind="regret"):
-            return f"{event.id} {event.session}", 0, True
+            return digest(f"{event.id} {event.session}"), 0, True
         case Veto():
-            return event.id, 0, True
+            return digest(event.id), 0, True
         case Merge():
-            return f"merge {event.session} {event.commit} {event.landed} {event.time}", 0, True
+            return (
+                digest(f"merge {event.session} {event.commit} {event.landed} {event.time}"),
+                0,
+                True,
+            )
     raise TypeError(f"no importer makes a {type(event).__name__}")
 
 

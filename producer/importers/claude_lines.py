@@ -52,16 +52,19 @@ class Block(Struct):
         return lenient(self.input, Input) or Input()  # an MCP tool's have any type
 
     def output(self) -> str:
-        return text_of(lenient(self.content, str | list[Block]) or "")
+        return text_of(lenient(self.content, Content) or "")
+
+
+Content = str | list[Block]
 
 
 class Message(Struct):
-    content: str | list[Block] = ""
+    content: Content = ""
 
 
 class Attachment(Struct):
     type: str = ""
-    prompt: str | list[Block] = ""
+    prompt: Content = ""
 
 
 class Answers(Struct):
@@ -87,5 +90,5 @@ class Line(Struct, rename="camel"):
         return {q: a if isinstance(a, str) else ", ".join(a) for q, a in given.items()}
 
 
-def text_of(content: str | list[Block]) -> str:
+def text_of(content: Content) -> str:
     return content if isinstance(content, str) else "\n".join(b.text for b in content if b.text)

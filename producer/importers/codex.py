@@ -14,17 +14,19 @@ from msgspec.structs import replace
 
 from beliefwax.producer.importers.calls import Call, Session, closing_question
 from beliefwax.producer.importers.codex_lines import (
+    ENVELOPES,
     Arguments,
     Line,
     Payload,
     Result,
     approved_prefixes,
+    kind_of,
     patched_files,
     result_of,
 )
 from beliefwax.producer.importers.lines import lenient
 from beliefwax.producer.importers.notes import digest
-from beliefwax.producer.importers.reader import Context, LogReader, type_of, utc
+from beliefwax.producer.importers.reader import Context, LogReader, utc
 from beliefwax.producer.importers.workspace import NOWHERE, workspace_at
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.queen import Answer
@@ -39,7 +41,6 @@ _PASSED_OVER = re.compile(
 )
 
 _decode = msgspec.json.Decoder(Line).decode
-_decode_payload = msgspec.json.Decoder(Payload).decode
 
 
 @dataclass
@@ -81,18 +82,19 @@ class Codex(LogReader):
         return line.get("type") == "session_meta" and "payload" in line
 
     def read(self, line: bytes) -> Iterator[Event]:
-        entry = _decode(line)
-        kind = (
-            type_of(entry.payload) if entry.type in ("event_msg", "response_item") else entry.type
-        )
+        try:
+            entry = _decode(line)
+            kind = entry.payload.type if entry.type in ENVELOPES else entry.type
+        except msgspec.ValidationError:
+            if (kind := kind_of(line)) in _READ:
+                raise
         if kind not in _READ:
             if not _PASSED_OVER.fullmatch(kind):
                 self.context.unknown_lines[kind] += 1
             return
-        payload = _decode_payload(entry.payload)
         if entry.timestamp is None:
             raise msgspec.ValidationError("no timestamp")
-        time = utc(entry.timestamp)
+        payload, time = entry.payload, utc(entry.timestamp)
         if self._session is None:  # a fork repeats its parent's session_meta after its own
             self._session = self._open(payload) if kind == "session_meta" else None
         elif kind in _CALLS and payload.call_id:

@@ -5,10 +5,14 @@ import shlex
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field, json
 
 from beliefwax.producer.importers.calls import Outcome
 from beliefwax.producer.importers.lines import lenient
+from beliefwax.producer.importers.reader import type_of
+
+ENVELOPES = ("event_msg", "response_item")
+"""Types of line whose payload's type says what they are."""
 
 _OUTPUT = re.compile(r"^Output:(?:\n|$)", re.MULTILINE)
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d{1,10})$", re.MULTILINE)
@@ -18,12 +22,6 @@ _TOOL_ERROR = re.compile(r"(exec_command|apply_patch verification|collab spawn|w
 _REJECTED = re.compile(r"(exec_command failed.*|exec command |patch )rejected by user", re.DOTALL)
 _PATCHED = re.compile(r"^\*\*\* (?:Update|Add|Delete) File: (.+)$", re.MULTILINE)
 _PREFIX = re.compile(r'- (\[".*"\])$', re.MULTILINE)
-
-
-class Line(Struct):
-    type: str
-    timestamp: datetime | None = None
-    payload: Raw = Raw(b"{}")
 
 
 class Git(Struct):
@@ -43,6 +41,7 @@ class Part(Struct):
 
 
 class Payload(Struct):
+    type: str = ""
     id: str | None = None
     cwd: str = ""
     git: Git | None = None
@@ -64,6 +63,23 @@ class Payload(Struct):
     def text(self) -> str:
         parts = self.content or self.output
         return parts if isinstance(parts, str) else "\n".join(part.text for part in parts)
+
+
+class Line(Struct):
+    type: str
+    timestamp: datetime | None = None
+    payload: Payload = field(default_factory=Payload)
+
+
+class _Outline(Struct):
+    type: str
+    payload: Raw = Raw(b"{}")
+
+
+def kind_of(line: bytes) -> str:
+    """Of a line that is no `Line`: a kind that is not known may have any shape."""
+    outline = json.decode(line, type=_Outline)
+    return type_of(outline.payload) if outline.type in ENVELOPES else outline.type
 
 
 class Arguments(Struct):

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +16,7 @@ MAX_LINE_BYTES = 64 * 1024 * 1024
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _BETWEEN_OBJECTS = re.compile(r"[\s\0\ufeff]*")
 _LANDMARK_BYTES = 256
+_BATCH_BYTES = 1 << 20
 _NOT_JSON = b"?"
 
 
@@ -54,6 +56,20 @@ class LogFile:
                 if not line.isspace():
                     yield line
 
+    def batches(self) -> Iterator[list[bytes]]:
+        """The lines, about a megabyte at a time."""
+        batch, size = [], 0
+        try:
+            for line in self.lines():
+                batch.append(line)
+                if (size := size + len(line)) >= _BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
+        except OSError:
+            yield batch  # what came before the damage in a packed file
+            raise
+        yield batch
+
     def _open(self) -> IO[bytes]:
         file = self.path.open("rb", buffering=1 << 18)
         magic = file.read(4)
@@ -92,11 +108,16 @@ def _is_whole(line: bytes) -> bool:
 def lenient(text: str | msgspec.Raw, kind: Any) -> Any:
     """JSON that stands inside a line, as `kind`; None if it has another shape."""
     try:
-        return msgspec.json.decode(text, type=kind)
+        return _decoder(kind).decode(text)
     except msgspec.ValidationError:
         return None
     except (msgspec.DecodeError, UnicodeError):
         whole = text.encode() if isinstance(text, str) else bytes(text)
     with suppress(msgspec.DecodeError, IndexError):
-        return msgspec.json.decode(repair(whole)[0], type=kind)
+        return _decoder(kind).decode(repair(whole)[0])
     return None
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)

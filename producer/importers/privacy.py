@@ -36,10 +36,10 @@ class Privacy:
         """The event with no secrets or home folders, and with its texts cut to length."""
         if not self.keep_text:
             event = replace(event, **self._without_words(event))
-        changes = _clean_fields(asdict(event))
+        changes = _changes(asdict(event))
         if isinstance(event, Answer) and event.kind == "prose" and event.question:
             changes["question"] = clean_text("prose", event.question)
-        return replace(event, **changes)
+        return replace(event, **changes) if changes else event
 
     def _without_words(self, event: Event) -> dict[str, Any]:
         if isinstance(event, Answer):
@@ -51,26 +51,29 @@ class Privacy:
 
 
 def clean_text(field: str, text: str) -> str:
-    if field in _OURS:
-        return text
     return _clean_id(text) if field in _IDS else _excerpt(text, *_KEPT.get(field, _USUALLY_KEPT))
 
 
 _clean_short = lru_cache(maxsize=4096)(clean_text)  # tools, files and commands come again and again
 
 
-def _clean_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    """The names are ours, and stay."""
-    cleaned = dict(fields)
+def _changes(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that cleaning changes. The names are ours, and stay."""
+    changes: dict[str, Any] = {}
     for name, value in fields.items():
+        if not value or name in _OURS:
+            continue
         kind = type(value)
         if kind is str:
-            cleaned[name] = (_clean_short if len(value) < _MARGIN else clean_text)(name, value)
+            cleaned = (_clean_short if len(value) < _MARGIN else clean_text)(name, value)
+            if cleaned != value:
+                changes[name] = cleaned
         elif kind is dict:
-            cleaned[name] = _clean_fields(value)
-        elif (kind is tuple or kind is list) and name not in _OURS:
-            cleaned[name] = tuple(clean_text(name, item) for item in value[:_MAX_ITEMS])
-    return cleaned
+            if inner := _changes(value):
+                changes[name] = value | inner
+        elif kind is tuple or kind is list:
+            changes[name] = tuple(clean_text(name, item) for item in value[:_MAX_ITEMS])
+    return changes
 
 
 def _clean_id(text: str) -> str:

@@ -14,7 +14,7 @@ _NOT_SECRETS = {"Public IP (ipv4)"}
 _QUOTE = r"""(?:\\?["'`])"""
 _NAME = r"""(?: passw(?:or)?d | passphrase | [_-]pass | [_-]pwd | secret | token | credentials?
     | _auth | (?:api|access|secret|private|account|signing|encryption|master|license) [_-]? key )"""
-_NAMED_SECRET = rf"""(?ix)
+_NAMED_SECRET = rf"""(?ix) (?= [aceilmpst_-] )                        # a quick way to fail
     (   {_NAME} {_QUOTE}? \]? \ * (?: := | => | =(?!=) ) \ *           # API_TOKEN=x
       | {_NAME} {_QUOTE}? : \ * (?= {_QUOTE} | \S*\d )                 # "token": "x"
       | (?: passw(?:or)?d | secret | api[_-]?key ) : \ + (?= \S+ (?:\n|$) )  # YAML
@@ -26,6 +26,7 @@ _NAMED_SECRET = rf"""(?ix)
     (?! {_QUOTE}? (?: [<\[] | \$ (?-i:[A-Z_{{(]) ) )                   # not a placeholder
     (?: {_QUOTE} [^"'`\n]+ | [^\s"'`&;,)}}]+ )
 """
+_NAME_ENDS = r"""(?:pass(?:wo?r?d|phrase)?|pwd?|secret|token|credentials?|auth|key)[]\\"'` :=>]"""
 # A pattern is tried where the text holds its clue. Its first group stays, and the rest goes.
 _BY_CONTEXT = [
     (re.compile(clue), re.compile(pattern))
@@ -36,7 +37,7 @@ _BY_CONTEXT = [
         "bearer ": r"(?i)(bearer )(?=[\w.~+/-]*\d)[\w.~+/=-]{8,}",
         "curl ": r"""( (?:-u|--user)[ =]?["']?[^\s:]{1,200}:)[^\s"']+""",
         "mysql|sshpass|login": r"((?:mysql\w*|sshpass|docker login)\b.{0,200}? -p ?)\S+",
-        "pass|pwd|secret|token|credential|auth|key": _NAMED_SECRET,
+        _NAME_ENDS: _NAMED_SECRET,
     }.items()
 ]
 _ANY_CLUE = re.compile("|".join(clue.pattern for clue, _ in _BY_CONTEXT))
