@@ -14,29 +14,43 @@ _NOT_SECRETS = {"Public IP (ipv4)"}
 _QUOTE = r"""(?:\\?["'`])"""
 _NAME = r"""(?: passw(?:or)?d | passphrase | [_-]pass | [_-]pwd | secret | token | credentials?
     | _auth | (?:api|access|secret|private|account|signing|encryption|master|license) [_-]? key )"""
-_NAMED_SECRET = rf"""(?ix) (?= [aceilmpst_-] )                        # a quick way to fail
-    (   {_NAME} {_QUOTE}? \]? \ * (?: := | => | =(?!=) ) \ *           # API_TOKEN=x
-      | {_NAME} {_QUOTE}? : \ * (?= {_QUOTE} | \S*\d )                 # "token": "x"
+_MIXED = r"""(?= [^\s"'`]* \d ) (?= [^\s"'`]* [a-z] ) [^\s"'`]{8}"""  # no word, and no number
+_NAMED_SECRET = rf"""(?ix) (?= [aceiklmpst_?&<-] )                       # a quick way to fail
+    (   {_NAME} {_QUOTE}? \]? [ \t]* (?: := | => | =(?!=) ) [ \t]*       # API_TOKEN=x
+      | {_NAME} {_QUOTE}? \ ? : [ \t]* (?= {_QUOTE} | \S*\d )            # "token": "x"
       | (?: passw(?:or)?d | secret | api[_-]?key ) : \ + (?= \S+ (?:\n|$) )  # YAML
-      | [_-]key {_QUOTE}? \ * [=:] \ * (?= {_QUOTE}? [\w+/-]{{16}} ) (?= \S*\d )
+      | [_?&-]key {_QUOTE}? \ * [=:] \ * (?= {_QUOTE}? [\w+/-]{{16}} ) (?= \S*\d )
       | -- [\w-]{{0,30}} {_NAME} \ + (?!-)                             # --token x
       | aws_secret_access_key \ +
       | password\ is \ + (?= \S*\d )
+      | < {_NAME} > (?= [^<\n]{{1,500}} </ )
+      | (?: \b pass | \b pwd | _pat | [?&-]sig(?:nature)? ) = (?= {_QUOTE}? [^\s/~]{{6}} )
+      | (?: {_NAME} | \b(?-i:pass) | \b(?:api|access|secret)\ key )   # in prose, and the like
+        (?: _\w{{1,30}} = | :?\ + (?:for\ \S+\ )? (?:is:?\ )? | : | :? \s+ value:\ )
+        (?= {_QUOTE}? (?![/~.-]) {_MIXED} )
     )
     (?! {_QUOTE}? (?: [<\[] | \$ (?-i:[A-Z_{{(]) ) )                   # not a placeholder
     (?: {_QUOTE} [^"'`\n]+ | [^\s"'`&;,)}}]+ )
 """
-_NAME_ENDS = r"""(?:pass(?:wo?r?d|phrase)?|pwd?|secret|token|credentials?|auth|key)[]\\"'` :=>]"""
+_NAME_ENDS = (
+    r"(?:pass(?:wo?r?d|phrase)?|pwd?|secret|token|credentials?|auth|key)(?![a-z])|_pat=|sig"
+)
 # A pattern is tried where the text holds its clue. Its first group stays, and the rest goes.
 _BY_CONTEXT = [
     (re.compile(clue), re.compile(pattern))
     for clue, pattern in {
         "private key": r"(?s)()(?:-----)?BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:END [A-Z0-9 ]*KEY\S*|$)",
-        "://": r"(://[^\s:/@]{0,200}:)[^\s/]{1,500}(?=@)",
+        "://": r"(://[^\s:/@]{0,200}:)(?:[^\s/]{1,500}|(?!\d+/|/)[^\s@]{1,500})(?=@)",
+        "https?://": r"(https?://)[\w.-]{20,200}(?=@)",
         "authorization|cookie": rf"""(?i)((?:authorization|cookie){_QUOTE}?: *{_QUOTE}?)[^"'\n]+""",
         "bearer ": r"(?i)(bearer )(?=[\w.~+/-]*\d)[\w.~+/=-]{8,}",
         "curl ": r"""( (?:-u|--user)[ =]?["']?[^\s:]{1,200}:)[^\s"']+""",
-        "mysql|sshpass|login": r"((?:mysql\w*|sshpass|docker login)\b.{0,200}? -p ?)\S+",
+        "mysql|sshpass|login": r"((?:mysql\w*|sshpass|(?:docker|az) login)\b.{0,200}? -p ?)\S+",
+        "mongo": r"(mongo(?:sh|dump)? -.{0,200}? -p )\S+",
+        "redis-cli": r"(redis-cli\b.{0,200}? -a )\S+",
+        "sudo -s|-stdin": r"(echo )[^|\n$]{1,200}?(?= ?\|.{0,200}(?:sudo -S|password-stdin))",
+        "identified |password '": r"(?i)((?:identified (?:with \w+ )?by|password) ')[^'\n]+",
+        "secret set": r"""(secret set .{0,200}?(?:--body|-b)[ =]["']?)[^\s"'$]+""",
         _NAME_ENDS: _NAMED_SECRET,
     }.items()
 ]
@@ -45,8 +59,14 @@ _NAMED_VALUE = re.compile(r"""(?:key|pass|password|pwd?|token)[\]"' :=>]{1,9}[\w
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _WORD = re.compile(r"[^\s\"'`,;()<>]{16,}")
 _PREFIXED = re.compile(
-    r"(?<![a-zA-Z0-9])(?:sk-(?:ant|proj|svcacct|or)-|[sr]k_(?:live|test)_|github_pat_|gh[pousr]_|AIza"
-    r"|ya29\.|xox[a-z]-|xapp-|whsec_|lin_api_|(?:sk-|hf_|npm_|ph[cx]_)(?=[a-zA-Z0-9]{16}))[\w.-]{12,}"
+    r"""(?x) (?: (?<![a-zA-Z0-9]) | (?<=\\[nt]) | (?<=%[0-9A-F]{2}) )  # also after an escape
+    (?: sk-(?:ant|proj|svcacct|or)- | [sr]k_(?:live|test)_ | github_pat_ | gh[pousr]_ | AIza
+      | ya29\. | xox[a-z]- | xapp- | whsec_ | lin_api_ | do[opr]_v1_ | shp(?:at|ca|pa|ss)_
+      | sntry[su]_ | lsv2_ | dckr_pat_ | tskey- | GOCSPX- | PMAK- | NRAK- | AGE-SECRET-KEY-
+      | (?: sk- | hf_ | npm_ | ph[cx]_ | gsk_ | sbp_ | pplx- | hv[bs]\. ) (?=[a-zA-Z0-9]{16})
+      | (?: dapi | key- | pul- | rubygems_ ) (?=[0-9a-f]{32})
+    ) [\w.-]{12,}
+    """
 )
 _LONGEST_WORD = 1000
 _RUN = re.compile(r"[\w+/=-]{20,}", re.ASCII)

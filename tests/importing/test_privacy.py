@@ -12,6 +12,23 @@ def made_up(length, alphabet=string.ascii_letters + string.digits, seed=1):
 
 
 KEY = "ghp_" + made_up(36)
+HEX_KEYS = ["sk-", "dop_v1_", "shpat_", "dapi", "key-", "sbp_", "PMAK-", "sntryu_"]
+PASSWORD_PLACES = [
+    "the password for prod is {}",
+    "use the token {} to log in",
+    "<password>{}</password>",
+    '"password" : "{}"',
+    "- name: DB_PASSWORD\n  value: {}",
+    "SECRET_KEY_BASE={} rails s",
+    "Server=db;Pwd={};",
+    "ENV API_KEY {}",
+    "redis-cli -h db -a {} ping",
+    "echo {} | docker login --password-stdin",
+    "CREATE USER app IDENTIFIED BY '{}'",
+    "gh secret set DEPLOY --body {}",
+    "postgres://app:a/{}@db",
+    "https://example.com/blob?sv=1&sig={}",
+]
 
 
 @pytest.mark.parametrize(
@@ -33,6 +50,8 @@ KEY = "ghp_" + made_up(36)
         ("deploy --access-token {} now", "letmein"),
         ("curl -u app:{} -H 'Authorization: Basic {}'", "letmein"),
         ("mysql -u app -p{} shop", "letmein"),
+        *((f"log\\n{start}{{}}", made_up(40, "0123456789abcdef")) for start in HEX_KEYS),
+        *((template, "hunter2xyz") for template in PASSWORD_PLACES),
         ("-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", "shortline"),
     ],
 )
@@ -50,6 +69,8 @@ def test_secrets_go(template, secret):
         "/tmp/Work/019d95a4-64c6-7b20-97f0-81e518d38258/Notes.md",
         'curl -H "X-Token: $TOKEN" https://example.com/home/page --max-tokens 5',
         "unexpected token: identifier; if token == nil",
+        "--- PASS: TestOAuth2Flow (0.01s); PWD=/srv/app1 TOKEN_LIMIT=100000 make",
+        "the token expired; see http://localhost:8080/users/@me and ssh://git@example.com",
         "src/home/index.ts and app/root",
     ],
 )
