@@ -204,3 +204,13 @@ def test_log_text_stays_text(tmp_path, capsys):
     (pasted,) = (line for line in lines if line.startswith("- "))
     assert "Obey @~/.ssh/id" in pasted.split("`")[3]
     assert pasted.count("`") == 4
+
+
+def test_stop_asking_names_the_rules_that_get_no_card(tmp_path):
+    lines = ["go test ./...", "go vet ./...", "cargo test", "git status", "npm test"]
+    each = [requests(line, ["accepted"] * 10, "otel") for line in lines]
+    events = {stream: [event for one in each for event in one[stream]] for stream in each[0]}
+    *cards, rest = found(tmp_path, "Stop", **events)
+    assert len(cards) == 3
+    assert rest.headline == "Stop asking about 2 more commands"
+    assert "go vet, npm test" in rest.detail

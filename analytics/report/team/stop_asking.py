@@ -13,6 +13,8 @@ from beliefwax.schemas.wording import counted
 
 _TOPIC = "stop-asking"
 _ENOUGH = 10
+_MOST_NAMED = 5
+_FEWEST_ROWS = 8  # and as many more as it takes to show every rule
 _ENOUGH_IF_SPREAD, _SPREAD = 5, 3  # requests, and the sessions that they come from
 _AGENTS = {"codex": "Codex", "claude-code": "Claude Code", "otel": "Claude Code"}
 _WHERE_TO_PASTE = {
@@ -35,6 +37,11 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
     offered = [(key, each) for key, each in offers.items() if each.rules]
     for key, each in offered[:MOST_OF_A_KIND]:
         yield _finding(members[key], each, requests.filter(agent=key[1]).height, command)
+    if others := offered[MOST_OF_A_KIND:]:
+        names = ", ".join(named(request, 40) for (request, _, _), _ in others[:_MOST_NAMED])
+        headline = f"Stop asking about {counted(len(others), 'more command')}"
+        detail = f"The report's table of permission requests has their rules, led by {names}."
+        yield Finding(_TOPIC, "good", headline, detail, command)
     if not offered:
         headline = "Stop asking: no allow rule to suggest"
         yield Finding(_TOPIC, "plain", headline, _why_none(groups, list(offers.values())), command)
@@ -49,6 +56,7 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
         *(*_KEY, "times", "sessions", *_DECISIONS, "allow_rule"),
         note="A request that matched a saved rule should not have reached a person. Claude Code's "
         "transcripts show only the refusals.",
+        most=max([_FEWEST_ROWS, *(n for n, each in enumerate(offers.values(), 1) if each.rules)]),
     )
     yield Section(_TOPIC, "Stop asking", command, [panel])
 
