@@ -14,6 +14,9 @@ from beliefwax.schemas.queen import Answer, Veto
 Outcome = Literal["ok", "failed", "rejected", "interrupted", "denied", "cancelled", "unfinished"]
 
 _FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{0,200}\.[A-Za-z]\w*")
+_SOURCE_FILE = re.compile(
+    r"[\w.-]+\.(py|go|rs|[cm]?[jt]sx?|java|kt|swift|rb|php|cs|c|cc|cpp|h|sh|sql|md|json|toml|ya?ml)"
+)
 _MAX_FILES = 50
 _SEARCHED = 20_000
 
@@ -24,12 +27,14 @@ class Session:
     id: str
     engineer: str | None
     repo: str | None = None
+    root: str = ""
+    """The top of its work tree."""
     touched: dict[str, str] = field(default_factory=dict)
     """The files that its calls have named, by base name."""
 
     def question(self, id: str, kind: str, time: datetime, text: str, **more: Any) -> Answer:
         """A question that is still open."""
-        more = {"files": self._files_in(text), "question": text} | more
+        more = {"files": self.files_in(text), "question": text} | more
         return Answer(
             id=id,
             kind=kind,
@@ -53,14 +58,17 @@ class Session:
             merged=False,
         )
 
-    def _files_in(self, text: str) -> tuple[str, ...]:
-        named = []
-        for path in _FILE_NAME.findall(scrub(text[-_SEARCHED:])):  # a password may look like a path
+    def files_in(self, text: str) -> tuple[str, ...]:
+        """The files that a question names, as git spells them."""
+        text, named = text[-_SEARCHED:], []
+        if self.root:
+            text = text.replace(f"{self.root}/", "./")
+        for path in _FILE_NAME.findall(scrub(text)):  # a password may look like a path
             known = self.touched.get(path.rpartition("/")[2])
             if known and (known.endswith(path) or path.endswith(known)):
                 named.append(known)
-            elif "/" in path and not path.startswith("/"):  # a plan names files to come, too
-                named.append(path.removeprefix("./"))
+            elif _SOURCE_FILE.fullmatch(path) or ("/" in path and not path.startswith("/")):
+                named.append(path.removeprefix("./"))  # a question may come before any edit
         return tuple(dict.fromkeys(named))[:_MAX_FILES]
 
 

@@ -104,7 +104,7 @@ class ClaudeCode(LogReader):
             session = Session(self.source, entry.session_id, self.context.engineer)
             self._dialogues[session.id] = Dialogue(session, self.context)
         dialogue = self._dialogues[entry.session_id]
-        dialogue.session.repo = self._workspace.name
+        dialogue.session.repo, dialogue.session.root = self._workspace.name, self._workspace.root
         return dialogue
 
     def _begin(self, dialogue: Dialogue, block: Block, entry: Line, time: datetime) -> None:

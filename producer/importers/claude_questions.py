@@ -62,6 +62,8 @@ class Dialogue:
         elif call.tool == "AskUserQuestion":
             text = "\n".join(part.question for part in given.questions)
             choice = self.session.question(call.id, "choice", call.time, text, tool=call.tool)
+            labels = (option.label for part in given.questions for option in part.options)
+            choice = replace(choice, files=self.session.files_in("\n".join([text, *labels])))
             if len(given.questions) == 1:
                 choice = _asking(choice, given.questions[0])
             self._open[call.id] = choice, given.questions

@@ -116,7 +116,8 @@ class Codex(LogReader):
         self._workspace = workspace_at(meta.cwd, meta.git and meta.git.repository_url)
         self.context.notes.note_clone(self._workspace.clone)
         self._is_attended = meta.source != "exec" and not isinstance(meta.source, dict)
-        return Session(self.source, meta.id or "", self.context.engineer, self._workspace.name)
+        root, name, _ = self._workspace
+        return Session(self.source, meta.id or "", self.context.engineer, name, root)
 
     def _begin(self, session: Session, payload: Payload, time: datetime) -> Iterator[Event]:
         self._prose = None

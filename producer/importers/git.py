@@ -24,7 +24,10 @@ _COMMITTED_WITHIN = 14 * DAY
 _CLOCK_SKEW = 60
 _ENOUGH_LINES = 3
 
-_FIX = re.compile(r"\b(fix(e[sd])?|(bug|hot)fix|bug|regression|broken?|revert(s|ed)?)\b", re.I)
+_FIX = re.compile(
+    r"(?i)\b(fix(e[sd]|ing|up)?|(bug|hot)fix|bug|regression|broken?|revert(s|ed)?)\b"
+    r"|^(correct|repair|undo)\b"
+)
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40,64})")
 _BY_AGENT = r"^Co-authored-by:.*(claude|codex)"
 _UNKNOWN_SESSION = "commit:"

@@ -194,3 +194,12 @@ def test_odd_lines_are_repaired_or_counted(log, out):
     totals = import_into(out, log)
     assert list(calls_in(out)) == ["a", "b", "c"]
     assert totals.skipped_lines == {"new-kind": 1, "not JSON, or not as expected": 3}
+
+
+def test_a_question_names_files_that_no_call_has_touched_yet(log, out):
+    transcript = Transcript()
+    question = f"Round in tax.py, e.g. as {transcript.cwd}/src/cart.py does on example.com?"
+    options = [{"label": "Yes"}, {"label": "No, in lib/money.py"}]
+    transcript.calls("q", "AskUserQuestion", questions=[{"question": question, "options": options}])
+    import_into(out, transcript.save(log))
+    assert answers_in(out)["q"]["files"] == ["tax.py", "src/cart.py", "lib/money.py"]
