@@ -68,13 +68,15 @@ def into_store(request: Request, store: Path) -> None:
             settings = replace(reading, follow=True, checkpoint_every=_FOLLOWING_CHECKPOINT)
             with following(importer, settings):
                 _run(settings)
-            return
-        if backlog := Backlog(folder, importer.index):
+        elif backlog := Backlog(folder, importer.index):
             _run(reading)
-            if stopping.requested():
-                return
-            backlog.clear()
-    if request.selection.sources == SOURCES:
+            if not stopping.requested():
+                backlog.clear()
+    if folder.existing_manifest().forgotten:
+        from beliefwax.flows.upkeep.forget_imports import forget_again  # loads Bytewax
+
+        forget_again(folder)
+    if request.selection.sources == SOURCES and not (request.follow or stopping.requested()):
         _conclude(store, folder.imported)
 
 
