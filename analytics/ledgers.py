@@ -123,11 +123,11 @@ class Ledgers:
             return self.scan(ledger)
         return pl.concat([self.outliving(ledger), self.scan(ledger)])
 
-    def parts(self, ledger: str, files_at_once: int = _FILES_AT_ONCE) -> Iterator[pl.LazyFrame]:
+    def parts(self, ledger: str) -> Iterator[pl.LazyFrame]:
         """One scan would hold every file's footer, which is megabytes if row groups are small."""
         files = self._files(ledger)
-        for at in range(0, len(files) or 1, files_at_once):
-            yield self._scan(ledger, files[at : at + files_at_once])
+        for at in range(0, len(files) or 1, _FILES_AT_ONCE):
+            yield self._scan(ledger, files[at : at + _FILES_AT_ONCE])
 
     def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
         """The rows that `pick` takes from a ledger, read a few files at a time."""
@@ -172,7 +172,8 @@ class Ledgers:
         """The end of the ledger, as this view sees it."""
         newest = {file.writer: file for file in self._files(ledger)}
         ends = {w: (file.name, _count(self._scan(ledger, [file]))) for w, file in newest.items()}
-        return self.manifest.pruned.ends.get(ledger, {}) | ends
+        pruned = self.manifest.pruned.ends.get(ledger, {})
+        return ends | {w: max(end, ends.get(w, end)) for w, end in pruned.items()}
 
     def since(self, ledger: str, mark: Mark) -> pl.LazyFrame:
         """The rows that were published after `mark`. Files only grow at their ends."""

@@ -133,12 +133,12 @@ class Store:
             columns: list[str] | None, where: pl.Expr | None, most: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             with open_ledgers(self) as ledgers:
-                for part in ledgers.parts(ledger, files_at_once=4):
+                for part in ledgers.parts(ledger):
                     if most is not None:
                         part = part.head(most)
                         most -= part.select(pl.len()).collect().item()
                     rows = part if where is None else part.filter(where)
-                    yield rows.select(columns or pl.all()).collect()
+                    yield from rows.select(columns or pl.all()).collect_batches()
                     if most == 0:
                         return
 

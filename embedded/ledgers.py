@@ -54,7 +54,7 @@ class MemoryLedgers(Ledgers):
         frame = self._held.frame(ledger)
         return self.empty(ledger) if frame is None else frame.lazy()
 
-    def parts(self, ledger: str, files_at_once: int = 1) -> Iterator[pl.LazyFrame]:
+    def parts(self, ledger: str) -> Iterator[pl.LazyFrame]:
         yield self.scan(ledger)
 
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:

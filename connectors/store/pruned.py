@@ -5,33 +5,42 @@ locks serve in turn, since no generation begins until the files of the last but 
 """
 
 import fcntl
-import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
 
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
+from beliefwax.schemas.errors import BeliefwaxError
 
 
 @contextmanager
 def viewing(folder: StoreFolder, manifest: Manifest) -> Iterator[Manifest]:
-    """Keeps the files of one generation in place. Gives its manifest, which may be a later one."""
+    """Keeps the files of one generation in place. Gives its manifest, which may be a later one.
+
+    A reader makes no file, so before a store's first pruning it has no lock, and checks afterwards.
+    """
     while True:
+        lock = None
         with ExitStack() as held:
-            with suppress(OSError):  # a copy may have no locks/, and then nothing prunes it
-                lock = held.enter_context(_lock(folder, manifest.pruned.generation, os.O_RDONLY))
+            with suppress(OSError):
+                lock = held.enter_context(_lock(folder, manifest.pruned.generation).open("rb"))
                 fcntl.flock(lock, fcntl.LOCK_SH)
             if (latest := folder.existing_manifest()).pruned == manifest.pruned:
                 yield manifest
-                return
+                break
         manifest = latest
+    if lock is None and folder.existing_manifest().pruned != manifest.pruned:
+        raise BeliefwaxError(f"{folder.path} was pruned while it was being read; ask again")
 
 
 @contextmanager
 def unviewed(folder: StoreFolder, generation: int, timeout: float) -> Iterator[bool]:
     """Whether a generation's readers ended in time. If so, new ones wait until this is closed."""
     deadline = time.monotonic() + timeout
-    with _lock(folder, generation, os.O_RDWR) as lock:
+    _lock(folder, generation + 1).touch()
+    with _lock(folder, generation).open("ab") as lock:
         while not (is_free := _try(lock)) and time.monotonic() < deadline:
             time.sleep(0.02)
         yield is_free
@@ -49,16 +58,11 @@ def drop_expired(folder: StoreFolder) -> None:
             path.unlink()
 
 
-@contextmanager
-def _lock(folder: StoreFolder, generation: int, access: int) -> Iterator[int]:
-    descriptor = os.open(folder.locks / f"view-{generation % 2}.lock", access | os.O_CREAT, 0o666)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _lock(folder: StoreFolder, generation: int) -> Path:
+    return folder.locks / f"view-{generation % 2}.lock"
 
 
-def _try(lock: int) -> bool:
+def _try(lock: BinaryIO) -> bool:
     with suppress(BlockingIOError):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True

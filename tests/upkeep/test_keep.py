@@ -9,7 +9,7 @@ import pytest
 import typer
 from polars.testing import assert_frame_equal
 
-from beliefwax.analytics import Store
+from beliefwax.analytics import BeliefwaxError, Store
 from beliefwax.analytics.store import open_ledgers
 from beliefwax.cli.prune import period
 from beliefwax.connectors.store import locks
@@ -111,6 +111,7 @@ def keep_30_days(folder):
 
 def test_a_file_outlasts_the_query_that_began_before_it_was_pruned(folder):
     beliefs, files = Store(folder.path).beliefs(), folder.ledger_files("belief_updates")
+    Retention(folder, 1000 * DAY, threading.Lock()).finish()  # as when the run began
     with open_ledgers(Store(folder.path)) as earlier:
         assert keep_30_days(folder) == 10
         assert earlier.scan("belief_updates").collect().height == 20
@@ -118,6 +119,11 @@ def test_a_file_outlasts_the_query_that_began_before_it_was_pruned(folder):
         assert verify(folder, folder.state)[0]["belief_updates"] == 10
     assert keep_30_days(folder) == 10
     assert folder.ledger_files("belief_updates") == [files[0], files[2]]
+
+
+def test_a_query_that_began_before_any_pruning_is_told_of_it(folder):
+    with pytest.raises(BeliefwaxError, match="pruned while"), open_ledgers(Store(folder.path)):
+        keep_30_days(folder)
 
 
 def test_the_sessions_of_a_backlog_are_not_pruned_until_a_period_after_it_was_read(folder):

@@ -197,7 +197,7 @@ def test_on_a_full_disk_nothing_changes(stores, small_disk):
 
 
 def test_a_store_in_use_is_refused(stores, tmp_path, monkeypatch):
-    store = copy(stores.whole, tmp_path)
+    store = copy(stores.cut, tmp_path)
     held = fingerprint(store)
     with locks.acquire(StoreFolder(store), "leader", 0), pytest.raises(BeliefwaxError, match="run"):
         pruned(store, stores.before)
