@@ -8,6 +8,7 @@ import msgspec
 
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import StoreFolder, name_parts
+from beliefwax.schemas.errors import BeliefwaxError
 
 Position = tuple[int, int, int]
 """In one writer's files of one ledger: the run and number of a file, and its rows so far."""
@@ -18,7 +19,12 @@ Exports = dict[str, dict[str, dict[int, Position]]]
 def read_exports(folder: StoreFolder) -> Exports:
     if not folder.exports_file.exists():
         return {}
-    return msgspec.json.decode(folder.exports_file.read_bytes(), type=Exports)
+    try:
+        return msgspec.json.decode(folder.exports_file.read_bytes(), type=Exports)
+    except msgspec.DecodeError as error:
+        raise BeliefwaxError(
+            f"{folder.exports_file}: damaged ({error}); delete it, and export to each lake again"
+        ) from error
 
 
 def save_exports(folder: StoreFolder, exports: Exports) -> None:

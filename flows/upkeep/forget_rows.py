@@ -30,7 +30,7 @@ _QUOTES = {
     "events_vetoes": ("engineer", "correction"),
 }
 """The columns that say who spoke, and what."""
-_QUOTATION = re.compile("`.*`", re.DOTALL)
+_QUOTED_TAG = re.compile("(?<=the tag )`.*`", re.DOTALL)
 
 
 class Erasure:
@@ -154,7 +154,7 @@ class Erasure:
         def erased(outcome: str, reason: str | None) -> str | None:
             if reason is None or reason in self._others_reasons or outcome == "warning":
                 return reason
-            return ERASED if outcome == "dead_letters" else _QUOTATION.sub("`…`", reason)
+            return ERASED if outcome == "dead_letters" else _QUOTED_TAG.sub("`…`", reason)
 
         if not any(map(self.eraser.has_met, self.subjects)) and ERASED not in self._others_reasons:
             return progress

@@ -6,11 +6,14 @@ from contextlib import suppress
 
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 from pyarrow.fs import FileSelector, FileType, LocalFileSystem, S3FileSystem
 
 from beliefwax.analytics import BeliefwaxError, Store
 from beliefwax.connectors.lake import lake_url
+from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.flows.upkeep.export import Exporter
 from deploy.local.broker import free_ports, tethered
 from tests.faults.harness import Flow, episodes, killed_at
 from tests.support import beliefwax, episode, wait_for, write_lines
@@ -128,12 +131,16 @@ def test_rows_arrive_once_across_crashes_and_forget_reaches_them(where, request,
 def test_it_adds_to_no_table_that_another_history_has_filled(folder, tmp_path):
     log, store = write_lines(tmp_path / "episodes.jsonl", episodes(0, 10)), tmp_path / "store"
     beliefwax("run", log, "--store", store)
-    shutil.copytree(store, tmp_path / "restored")
+    restored = StoreFolder(shutil.copytree(store, tmp_path / "restored"))
     beliefwax("run", write_lines(log, episodes(10, 20)), "--store", store, "--export-to", folder[0])
-    behind = beliefwax("export", "--store", tmp_path / "restored", "--to", folder[0], status=1)
-    assert "as after a restore" in behind.stderr
-    other = beliefwax("run", log, "--store", tmp_path / "other", "--export-to", folder[0], status=1)
-    assert "of another store" in other.stderr
+    with pytest.raises(BeliefwaxError, match="as after a restore"):
+        Exporter(restored, folder[0]).catch_up()
+    restored.save(replace(restored.existing_manifest(), id="another"))
+    with pytest.raises(BeliefwaxError, match="of another store"):
+        Exporter(restored, folder[0]).catch_up()
+    restored.exports_file.write_text("{")
+    with pytest.raises(BeliefwaxError, match=r"exports\.json: damaged"):
+        Exporter(restored, folder[0]).catch_up()
 
 
 @pytest.mark.parametrize(

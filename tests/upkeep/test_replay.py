@@ -71,11 +71,11 @@ def test_it_needs_no_broker_and_keeps_the_order_of_a_cluster(broker, prefix, tmp
     assert "Read 10 new records" in beliefwax("run", *kafka, "--store", new).stderr
 
 
-@pytest.mark.parametrize("step", ["staged", "mid-transaction"])
-def test_a_killed_replay_makes_no_store_and_is_run_again(old, tmp_path, step):
+def test_a_killed_replay_makes_no_store_and_is_run_again(old, tmp_path):
     call = ("replay", "--store", old / "store", "--to", tmp_path / "new")
-    killed_at(step, *call)
-    assert not (tmp_path / "new").exists()
+    for step in ("staged", "mid-transaction"):
+        killed_at(step, *call)
+        assert not (tmp_path / "new").exists()
     beliefwax(*call)
     for name in RESULTS:
         assert_frame_equal(Store(tmp_path / "new").query(name), Store(old / "store").query(name))
