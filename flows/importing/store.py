@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 PRESET = Path(schemas.__file__).with_name("presets") / "coding-agents.toml"
 
 _LOCK_TIMEOUT = 2.0
-_READ_BY_STORE = "bytes read by the store"
+READ_BY_STORE = "bytes read by the store"
 
 
 @contextmanager
@@ -53,11 +53,11 @@ class Backlog:
         self._folder, self._index = folder, index
 
     def __bool__(self) -> bool:
-        return self._written() > sum(self._index.notes.get(_READ_BY_STORE, int))
+        return self._written() > sum(self._index.notes.get(READ_BY_STORE, int))
 
     def clear(self) -> None:
         """After a run that reached the files' end."""
-        self._index.notes.put(_READ_BY_STORE, "", self._written())
+        self._index.notes.put(READ_BY_STORE, "", self._written())
         self._index.commit()
 
     def _written(self) -> int:

@@ -14,7 +14,7 @@ from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.connectors.store.transaction import Transaction, transaction
 from beliefwax.flows import recovery
 from beliefwax.flows.importing.index import STREAMS
-from beliefwax.flows.importing.store import _READ_BY_STORE as READ_BY_STORE
+from beliefwax.flows.importing.store import READ_BY_STORE
 from beliefwax.flows.recovery import Committed
 from beliefwax.producer.importers.halves import Ending
 from beliefwax.producer.importers.notes import digest

@@ -1,6 +1,7 @@
 """A forgotten subject is in no byte of a store, and everyone else is as before."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -268,6 +269,32 @@ def test_a_pruned_store_with_its_state_elsewhere(store, tmp_path):
         Store(copy).beliefs().filter(is_unchanged, pl.col("agent") != "zebedee2"),
         beliefs.filter(is_unchanged),
     )
+
+
+def test_an_engineer_stays_out_of_a_store_that_imports_their_logs_again(tmp_path):
+    homes = dict.fromkeys(("HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR"), str(tmp_path / "home"))
+    store = tmp_path / "store"
+
+    def import_call(engineer, session, call, file, *flags):
+        used = {"type": "tool_use", "id": call, "name": "Read", "input": {"file_path": file}}
+        line = {"type": "assistant", "sessionId": session, "uuid": call, "cwd": "/srv/shop"}
+        line |= {"timestamp": "2026-03-02T09:00:00Z", "message": {"content": [used]}}
+        result = {"content": [{"type": "tool_result", "tool_use_id": call, "content": "read"}]}
+        answer = line | {"type": "user", "uuid": f"{call}-result", "message": result}
+        log = write_lines(tmp_path / f"{session}.jsonl", [line, answer])
+        given = ("import", "claude-code", log, "--engineer", engineer, "--store", store, *flags)
+        return beliefwax(*given, env=os.environ | homes).stderr
+
+    import_call("eng-quillon", "sess-xanthe", "t1", PRIVATE)
+    assert PRIVATE in traces(store)
+    beliefwax("forget", "--engineer", "eng-quillon", "--store", store)
+    assert traces(store) == []
+    assert "warning" not in import_call("eng-quillon", "sess-xanthe", "t2", PRIVATE)
+    assert traces(store) == []
+    import_call("eng-quillon", "sess-xanthe", "t3", PRIVATE, "--fresh")
+    import_call("eng-a", "s", "t4", "notes/eng-quillon.md")
+    assert traces(store) == []
+    assert Store(store).ledger("events_episodes")["episode_id"].to_list() == ["t4"]
 
 
 def test_a_store_of_format_1(tmp_path):
