@@ -4,7 +4,12 @@ It has the last one's scores, the sums behind the track record, and sums of the 
 those scores. Later episodes scale every earlier share alike, so those sums stay true.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.results.pulls import kept, pull_terms
@@ -13,6 +18,7 @@ from beliefwax.analytics.summary import Summary
 
 _BELIEF = ("agent", "place")
 _LAST = ("seen_time", "seen_tick", "episodes", "seq")
+_TINY = 1e-30
 
 
 def summary(ledgers: Ledgers) -> Summary:
@@ -33,32 +39,39 @@ def summary(ledgers: Ledgers) -> Summary:
             IS_HEARSAY.cast(pl.Int64).alias("n.hearsay_episodes"),
         )
 
-    def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
-        """Joins consecutive episodes only, since a file may have a few out of order."""
-        episodes, belief = pl.col("episodes"), pl.col(_BELIEF)
-        follows = (episodes - pl.col("n.episodes")).eq_missing(episodes.shift())
-        is_same = pl.all_horizontal(belief.eq_missing(belief.shift()))
-        later = {
-            name: pl.col(f"kept.{name}").shift(-1, fill_value=1).cum_prod(reverse=True)
-            for name in dimensions
-        }
-        return (
-            rows.sort(*_BELIEF, "episodes")
-            .with_columns(_stretch=(~(follows & is_same)).cum_sum())
-            .with_columns(each.over("_stretch").alias(f"_{name}") for name, each in later.items())
-            .group_by("_stretch")
-            .agg(
-                pl.col(*_BELIEF, *dimensions, *_LAST).last(),
-                pl.col(r"^(n|sum|squares)\..*$").sum(),
-                pl.col("steps").max(),
-                pl.col(r"^kept\..*$").product(),
-                *(
-                    (pl.col(f"{part}.{name}") * pl.col(f"_{name}") ** power).sum()
-                    for name in dimensions
-                    for part, power in SHARE_SUMS.items()
-                ),
-            )
-            .drop("_stretch")
-        )
+    return Summary(
+        "belief_updates", lambda rows: _joined(rows.collect(), dimensions).lazy(), _BELIEF, start
+    )
 
-    return Summary("belief_updates", reduce, _BELIEF, start)
+
+def _joined(rows: pl.DataFrame, dimensions: Sequence[str]) -> pl.DataFrame:
+    """One row per stretch of consecutive episodes, since a file may have a few out of order.
+
+    NumPy takes one column at a time, in a fraction of the time and memory of a `group_by`.
+    """
+    if rows.is_empty():
+        return rows
+    beliefs = rows.select(pl.struct(_BELIEF).hash()).to_series().to_numpy()
+    order = np.lexsort((rows["episodes"].to_numpy(), beliefs))
+
+    def column(name: str) -> NDArray[Any]:
+        return rows[name].fill_null(0).to_numpy()[order]
+
+    beliefs, episodes = beliefs[order], column("episodes")
+    follows = (episodes - column("n.episodes"))[1:] == episodes[:-1]
+    starts = np.flatnonzero(np.r_[True, ~follows | (beliefs[1:] != beliefs[:-1])])
+    lengths = np.diff(starts, append=len(order))
+    ends = starts + lengths - 1
+    totals = {"steps": np.maximum.reduceat(column("steps"), starts)}
+    for name in rows.select(r"^(n|sum|squares)\..*$").columns:
+        totals[name] = np.add.reduceat(column(name), starts)
+    for name in dimensions:
+        factors = column(f"kept.{name}")
+        totals[f"kept.{name}"] = np.multiply.reduceat(factors, starts)
+        factors[starts] = 1  # nothing comes before these, and they may be tiny
+        logs = np.log(factors.clip(_TINY)).cumsum()
+        later = np.exp(logs[ends].repeat(lengths) - logs)  # the product of the factors that follow
+        for part, power in SHARE_SUMS.items():
+            shares = column(f"{part}.{name}") * later**power
+            totals[f"{part}.{name}"] = np.add.reduceat(shares, starts)
+    return rows.select(*_BELIEF, *dimensions, *_LAST)[order[ends]].hstack(pl.DataFrame(totals))
