@@ -92,6 +92,8 @@ def _survey(
 def _check(cursor: Cursor, mapped: StreamMap | None, is_first: bool, *, to_the_end: bool) -> None:
     """Compare what the store has. A file is read to its end only to compare another with it."""
     _check_archive(cursor.origin)
+    if not (cursor.saved or to_the_end or (mapped and is_first)):
+        return  # its start was read to identify it
     while (chunk := cursor.next_chunk(sys.maxsize)) is not None:
         if not (cursor.is_new and chunk.size):
             continue
