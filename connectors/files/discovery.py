@@ -73,7 +73,7 @@ def named_file(path: Path, stream: str | None, inputs: FileInputs) -> Found:
             check_columns(InputFile(path, None, backslash_quotes=inputs.backslash_quotes))
             raise BeliefwaxError(
                 f"{path}: its name does not say which stream it holds; give it as STREAM={path}, "
-                f"where STREAM is one of {', '.join(STREAMS)}"
+                f"where STREAM is one of {', '.join(STREAMS)}; or give --map FILE"
             )
         return Found(streams, path.resolve())
     if len(streams) > 1:

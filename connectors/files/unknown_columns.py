@@ -76,13 +76,20 @@ def _misfits(origin: InputFile, keys: Sequence[str]) -> list[str]:
     roots = {key.partition(".")[0] for key in keys} | set(origin.constants)
     if origin.needs is not None:
         return sorted(name for name in origin.needs if name.partition(".")[0] not in roots)
-    streams = [origin.stream] if origin.stream else STREAMS
+    if origin.stream:
+        return list(keys) if _is_foreign(roots, origin.stream) else []
+    # Any log may have the few fields that some stream requires, so most keys must be fields.
+    streams = (s for s in STREAMS if len(_not_fields(roots, s)) <= len(roots) / 2)
     return list(keys) if all(_is_foreign(roots, stream) for stream in streams) else []
 
 
 def _is_foreign(keys: set[str], stream: str) -> bool:
-    required, fields = set(required_fields(stream)), STREAMS[stream].__struct_encode_fields__
-    return len(required & keys) <= len(required) / 2 and len(keys.difference(fields)) > 1
+    required = set(required_fields(stream))
+    return len(required & keys) <= len(required) / 2 and len(_not_fields(keys, stream)) > 1
+
+
+def _not_fields(keys: set[str], stream: str) -> set[str]:
+    return keys.difference(STREAMS[stream].__struct_encode_fields__)
 
 
 def _keys(values: Sequence[bytes]) -> list[str]:

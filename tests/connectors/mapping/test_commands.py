@@ -107,6 +107,14 @@ def test_unknown_columns_get_a_starter_map_that_runs(tmp_path, form, name):
     assert (event["time"].year, json.loads(event["details"])) == (2026, {"a_b": 1, "end": 2})
 
 
+def test_a_log_with_a_few_of_some_streams_fields_gets_a_starter_map(tmp_path):
+    row = {"id": 1, "ts": 1767225600123, "type": "visit", "user": {"id": 7}, "shop": "007"}
+    (path := tmp_path / "app.jsonl").write_bytes(as_file([row], "jsonl"))
+    with pytest.raises(BeliefwaxError, match="--map FILE") as refusal:
+        Source(path).run()
+    assert 'owner_agent_id = "user.id"' in "\n".join(refusal.value.__notes__)
+
+
 def test_the_starter_map_is_printed_and_no_store_is_made(flights, tmp_path):
     printed = beliefwax("run", flights, status=1, cwd=tmp_path).stderr
     assert '\n[episodes]\ntime = "time_hour"\nowner_agent_id = "tailnum"\n' in printed
