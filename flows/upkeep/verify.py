@@ -1,8 +1,12 @@
 """Reads every byte that a store's results and its next run depend on."""
 
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
+
+import msgspec
 
 from beliefwax.connectors.store.folder import FORMAT, StoreFolder
 from beliefwax.flows import recovery
@@ -17,6 +21,7 @@ def verify(folder: StoreFolder, state: Path) -> tuple[Counter[str], list[str]]:
     with last_checkpoint(folder, state) as checkpoint:
         recovery.check_integrity(state)
         faults = [*_in_ledgers(checkpoint), *_in_summaries(checkpoint), *_in_shards(checkpoint)]
+        faults += _in_other_files(folder)
         files = checkpoint.ledgers.items()
         return Counter({name: sum(file.rows for file in own) for name, own in files}), faults
 
@@ -44,6 +49,20 @@ def _in_summaries(checkpoint: Checkpoint) -> Iterator[str]:
                 group.validate(full=True)
         except (BeliefwaxError, ValueError) as error:
             yield str(error)
+
+
+def _in_other_files(folder: StoreFolder) -> Iterator[str]:
+    for path in (*folder.path.glob("*.json"), *folder.imported.rglob("*.sqlite3")):
+        try:
+            if path.suffix == ".sqlite3":
+                with closing(sqlite3.connect(path)) as index:
+                    if (verdict := index.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+                        raise sqlite3.DatabaseError(verdict)
+            elif path.stem in ("exports", "alerts"):
+                msgspec.json.decode(path.read_bytes())
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            if "locked" not in str(error):  # as it is while an import writes
+                yield f"{path}: damaged ({error}); restore it from a backup"
 
 
 def _in_shards(checkpoint: Checkpoint) -> Iterator[str]:

@@ -140,6 +140,13 @@ def test_verify_names_a_file_with_one_changed_bit(stores, part):
     assert fault.startswith(f"{path}: ") and "damaged" in fault
 
 
+@pytest.mark.parametrize("name", ["exports.json", "alerts.json", "imported/.import/index.sqlite3"])
+def test_verify_names_a_damaged_file_beside_the_ledgers(stores, name):
+    path = write_lines(stores[0] / name, [b"{ cut short"])
+    (fault,) = faults(stores[0])
+    assert fault.startswith(f"{path}: damaged")
+
+
 def test_verify_notices_a_missing_file(stores):
     max((stores[0] / "tables" / "events_episodes").iterdir()).unlink()
     assert "files were deleted" in beliefwax("verify", "--store", stores[0], status=1).stderr
