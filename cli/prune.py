@@ -45,12 +45,14 @@ def prune(
     from beliefwax.analytics.query import moment
     from beliefwax.analytics.summary import spelt
     from beliefwax.connectors.store.folder import StoreFolder
+    from beliefwax.flows.process.tuning import tune_process
     from beliefwax.flows.upkeep import prune as pruning
 
     if _PERIOD.fullmatch(before.strip()):
         cut = datetime.now(UTC) - timedelta(seconds=period(before))
     else:
         cut = moment("before", before, time.min)
+    tune_process()
     folder = StoreFolder(store)
     done = pruning.prune(folder, state_dir or folder.state, cut)
     log.info(

@@ -1,7 +1,7 @@
 """The step that `prune` and `--keep` share: old rows are summarised, for the next generation."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from beliefwax.schemas.ledgers import Ledger
 OldRows = Callable[[], Iterator[pl.DataFrame]]
 """Reads the rows that go from one ledger, about in their order. It may be called several times."""
 
-_ROWS_AT_ONCE = 200_000
+_ROWS_AT_ONCE = 100_000
 _KEYS_AT_ONCE = 120_000
 _TEXT = {pa.large_string(): pa.string(), pa.large_list(pa.large_string()): pa.list_(pa.string())}
 
@@ -77,10 +77,16 @@ def _parts(summary: Summary, saved: Path | None, old: OldRows, rows: int) -> Ite
     for part in range(parts):
         is_own = key % parts == part
         held = [frame.filter(is_own) for frame in earlier()]
-        for frames in _batched(frame.filter(is_own) for frame in old()):
-            new = summary.start(pl.concat(frames).lazy()).collect()
-            held = [summary.reduce(pl.concat([*held, new], how="diagonal").lazy()).collect()]
-        yield summary.finish(pl.concat(held).lazy()).collect()
+        waiting = 0
+        for frame in old():
+            held.append(summary.start(frame.lazy().filter(is_own)).collect())
+            if (waiting := waiting + len(held[-1])) >= _ROWS_AT_ONCE:
+                held, waiting = [_reduced(summary, held)], 0
+        yield summary.finish(_reduced(summary, held).lazy()).collect()
+
+
+def _reduced(summary: Summary, frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return summary.reduce(pl.concat(frames, how="diagonal", rechunk=False).lazy()).collect()
 
 
 def _distinct(key: pl.Expr, frames: Iterator[pl.DataFrame]) -> int:
@@ -90,16 +96,6 @@ def _distinct(key: pl.Expr, frames: Iterator[pl.DataFrame]) -> int:
         hashes = frame.select(key).to_series()
         seen.update(hashes.filter(hashes % one_in == 0).unique())
     return len(seen) * one_in
-
-
-def _batched(frames: Iterator[pl.DataFrame]) -> Iterator[Sequence[pl.DataFrame]]:
-    batch: list[pl.DataFrame] = []
-    for frame in frames:
-        if sum(map(len, batch)) + len(frame) > _ROWS_AT_ONCE and batch:
-            yield batch
-            batch = []
-        batch.append(frame)
-    yield batch
 
 
 def _write(path: Path, parts: Iterator[pl.DataFrame]) -> None:

@@ -4,7 +4,6 @@ Saving the manifest is the commit. From then on no new reader sees the files, an
 once the earlier readers have ended.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -30,8 +29,6 @@ from beliefwax.flows.upkeep.checkpoint import LedgerFile, whole_file
 from beliefwax.flows.upkeep.prune_summaries import clock_of, next_generation
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.queen import QUEEN_LINES
-
-log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 600.0
 """The longest that a pruned file waits for its readers."""
@@ -104,7 +101,6 @@ class Retention:
             self._folder.save(manifest)
         for path in self._folder.cache.glob("*.parquet"):
             path.unlink(missing_ok=True)
-        log.debug("Pruned %d files.", sum(map(len, old.values())))
         return True
 
 
