@@ -98,6 +98,8 @@ def _conclude(store: Path, imported: Path) -> None:
     print(f"\nWriting the report, with charts, to {report}", flush=True)
     # In place of this process, since the run's memory and the report's would add up.
     command = [sys.executable, "-P", "-m", "beliefwax.cli", "report", f"--store={store}"]
+    for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):  # a run has diverted them
+        os.dup2(stream.fileno(), descriptor)
     os.execv(sys.executable, command)
 
 
