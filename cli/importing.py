@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SHOWN = 5
+_CHECKPOINT_EVERY = 1.0  # rows wait in memory until then
 _FOLLOWING_CHECKPOINT = 2.0
 
 
@@ -59,7 +60,7 @@ def into_store(request: Request, store: Path) -> None:
 
     folder = StoreFolder(store)
     opening = RunSettings(folder, rules_file=request.rules_file, fresh=request.fresh)
-    reading = RunSettings(folder, (str(folder.imported),))
+    reading = RunSettings(folder, (str(folder.imported),), checkpoint_every=_CHECKPOINT_EVERY)
     with ExitStack() as stack:
         with held_for_import(opening) as rules:
             importer = stack.enter_context(_caught_up(request, EventFolder(folder.imported), rules))
