@@ -93,15 +93,14 @@ def _conclude(store: Path, imported: Path) -> None:
     if report.exists() and report.stat().st_mtime_ns > newest:
         print(f"The findings stand as the report has them: {report}")
         return
-    from beliefwax.cli.findings import print_findings
-
-    print_findings(store)
-    print(f"\nWriting the report, with charts, to {report}", flush=True)
     # In place of this process, since the run's memory and the report's would add up.
-    command = [sys.executable, "-P", "-m", "beliefwax.cli", "report", f"--store={store}"]
+    command = ["-P", "-m", "beliefwax.cli", "report", "--findings", f"--store={store}"]
+    # Polars' allocator otherwise holds on to what it has freed.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):  # a run has diverted them
+        stream.flush()
         os.dup2(stream.fileno(), descriptor)
-    os.execv(sys.executable, command)
+    os.execv(sys.executable, [sys.executable, *command])
 
 
 @contextmanager

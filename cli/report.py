@@ -20,11 +20,17 @@ def report(
         ),
     ] = None,
     rules: RulesOption = None,
+    findings: Annotated[
+        bool, typer.Option("--findings", help="First print the findings on coding agents' logs.")
+    ] = False,
 ) -> None:
     """Write one HTML page of findings and charts. It opens offline.
 
     Example: beliefwax report --output report.html
     """
     from beliefwax.analytics import Store
+    from beliefwax.cli.findings import print_findings
 
+    if findings:
+        print_findings(store)
     log.info("Wrote %s", Store(store, rules=rules).report(output))

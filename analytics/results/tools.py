@@ -53,6 +53,7 @@ _DETAILS = pl.Schema(
     dict.fromkeys(_Details.__struct_fields__, pl.String())
     | {"files": pl.List(pl.String), "seconds": pl.Float64(), "rule_saved": pl.Boolean()}
 )
+_DECODED_AT_ONCE = 10_000  # as Python objects they take several times their size
 _DECODER = msgspec.json.Decoder(_Details)
 
 
@@ -65,9 +66,12 @@ def _read(details: str) -> _Details:
 
 def _decoded(texts: pl.Series) -> pl.Series:
     """Details are free-form, and Polars' own decoder would fail the query on one odd value."""
-    rows = [_read(text) for text in texts.to_list()]
-    columns = {name: [getattr(row, name) for row in rows] for name in _DETAILS}
-    return pl.DataFrame(columns, _DETAILS).to_struct()
+    frames = [_DETAILS.to_frame()]
+    for start in range(0, len(texts), _DECODED_AT_ONCE):
+        rows = [_read(text) for text in texts.slice(start, _DECODED_AT_ONCE).to_list()]
+        columns = {name: [getattr(row, name) for row in rows] for name in _DETAILS}
+        frames.append(pl.DataFrame(columns, _DETAILS))
+    return pl.concat(frames).to_struct()
 
 
 def _from_episodes(episodes: pl.LazyFrame) -> pl.LazyFrame:
