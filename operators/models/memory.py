@@ -8,6 +8,7 @@ from collections import ChainMap
 from collections.abc import Iterable
 from typing import Any
 
+import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -85,8 +86,8 @@ class Memory(EventModel[Delta, Mind]):
     state_type = Mind
     ledger = MEMORY_CHANGES
 
-    def identity(self, event: Delta) -> str:
-        return event.id
+    def keys(self, events: pa.RecordBatch) -> pa.Array:
+        return events["agent"]
 
     def apply(self, state: Mind, event: Delta, time: Instant | None) -> Verdict:
         deltas = () if event.memory_action == "session_only" else event.deltas

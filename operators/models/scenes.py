@@ -6,6 +6,8 @@ results lay it over the rest.
 
 from typing import cast
 
+import pyarrow as pa
+
 from beliefwax.operators.models.scene_state import Heading, Room, Slot, Tally
 from beliefwax.operators.runtime.per_event import EventModel, Ignored, Verdict
 from beliefwax.schemas.errors import InvalidEvent
@@ -37,8 +39,8 @@ class Scenes(EventModel[Scene, Room]):
         self._open = rules.containers == "open"
         self._many = rules.capacity == "many"
 
-    def identity(self, event: Scene) -> str:
-        return event.id
+    def keys(self, events: pa.RecordBatch) -> pa.Array:
+        return events["room"]
 
     def apply(self, state: Room, event: Scene, time: Instant | None) -> Verdict:
         if event.missed_by or event.spied_by:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from itertools import filterfalse
 from typing import cast
 
+import pyarrow as pa
 from msgspec import Struct
 
 from beliefwax.operators.runtime.per_event import EventModel, Verdict
@@ -42,8 +43,8 @@ class Vitals(EventModel[Vital, Agent]):
         self._rules = rules
         self._added_domains = set(domains) - set(DOMAINS.values())
 
-    def identity(self, event: Vital) -> str:
-        return event.id
+    def keys(self, events: pa.RecordBatch) -> pa.Array:
+        return events["agent"]
 
     def apply(self, state: Agent, event: Vital, time: Instant | None) -> Verdict:
         time = cast(Instant, time)  # this stream refuses an event without one

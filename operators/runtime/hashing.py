@@ -1,10 +1,11 @@
 """Stable 64-bit hashes. They pick shards and stand for keys in state, so they are store format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
@@ -32,3 +33,24 @@ def combine(first: Hashes, *others: NDArray[np.generic]) -> Hashes:
         mixed ^= mixed >> 31
         mixed += column.view(np.uint64)
     return mixed
+
+
+def hash_rows(columns: Sequence[pa.Array]) -> Hashes:
+    """Of whole rows. A column of nulls changes nothing, so a later release may add one."""
+    total = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        if column.null_count < len(column):
+            texts = pc.binary_join(column, "\0") if pa.types.is_list(column.type) else column
+            total = np.where(column.is_valid(), combine(total, _hash_values(texts)), total)
+    return total
+
+
+def _hash_values(column: pa.Array) -> Hashes:
+    if not pa.types.is_string(column.type):
+        numbers = (
+            column.view(pa.int64()) if column.type.bit_width == 64 else column.cast(pa.int64())
+        )
+        return combine(numbers.fill_null(0).to_numpy().view(np.uint64) + 1, np.zeros(len(column)))
+    encoded = column.fill_null("").dictionary_encode()
+    hashes: Hashes = hash_texts(encoded.dictionary)[encoded.indices.to_numpy()]
+    return hashes

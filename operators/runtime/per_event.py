@@ -4,19 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
 
 from beliefwax.operators.runtime.batch import Arrays, Batch
-from beliefwax.operators.runtime.hashing import combine, hash_texts
+from beliefwax.operators.runtime.hashing import combine, hash_rows, hash_texts
 from beliefwax.operators.runtime.key_states import KeyStates, Packed, S
 from beliefwax.operators.runtime.model import Applied, Layout, NewRows, Prepared
 from beliefwax.operators.runtime.window import Repeats
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.event_columns import to_events
+from beliefwax.schemas.event_columns import event_schema, to_events
 from beliefwax.schemas.events import Event, Instant
 from beliefwax.schemas.ledgers import Ledger, Row
 from beliefwax.schemas.tables import arrow_rows
@@ -47,13 +45,12 @@ class EventModel(ABC, Generic[E, S]):
     It is saved as MessagePack, so its fields are store format; its name is not.
     """
     ledger: ClassVar[Ledger]
+    has_window: ClassVar[bool] = True
+    """Whether repeats of a key and an `id` are caught before they reach it."""
 
-    def key(self, event: E) -> str:
-        return event.key()
-
-    def identity(self, event: E) -> str | None:
-        """With the key, what the duplicate window remembers. None if the model needs no window."""
-        return None
+    @abstractmethod
+    def keys(self, events: pa.RecordBatch) -> pa.Array:
+        """Whose state each event changes. The texts are store format."""
 
     @abstractmethod
     def apply(self, state: S, event: E, time: Instant | None) -> Verdict:
@@ -75,15 +72,13 @@ class PerEvent(Generic[E, S]):
         self._model = model
 
     def prepare(self, stream: str, events: pa.RecordBatch) -> Prepared:
-        # A record that is sent twice has two Kafka timestamps, and is the same event.
-        own = pc.if_else(events["dated_by_kafka"], None, events["time"])
-        objects = to_events(stream, events.set_column(0, "time", own))
-        arrays: Arrays = {"key": hash_texts(map(self._model.key, objects))}
-        if self._model.identity(objects[0]) is not None:
-            identities = hash_texts(map(self._model.identity, objects))
-            arrays["identity"] = combine(arrays["key"], identities)
-            digests = map(xxh3_64_intdigest, map(_canonical, objects))
-            arrays["digest"] = np.fromiter(digests, np.uint64).astype(np.uint16)
+        arrays: Arrays = {"key": hash_texts(self._model.keys(events))}
+        if self._model.has_window:
+            arrays["identity"] = combine(arrays["key"], hash_texts(events["id"]))
+            # A record that is sent twice has two Kafka timestamps, and is the same event.
+            own_time = pc.if_else(events["dated_by_kafka"], None, events["time"])
+            content = events.select(event_schema(stream).names).drop_columns("time")
+            arrays["digest"] = hash_rows([own_time, *content.columns]).astype(np.uint16)
         return Prepared(arrays, {}, {})
 
     def apply(self, state: KeyStates[S], batch: Batch, repeats: Repeats) -> Applied:
@@ -93,11 +88,12 @@ class PerEvent(Generic[E, S]):
         order = batch["key"].argsort(kind="stable")  # so that each state is unpacked once
         table = batch.table.take(batch.rows[order])
         events, times = to_events(batch.stream, table), table["time"].view(pa.int64()).to_pylist()
-        for index, event, time in zip(order.tolist(), events, times, strict=True):
+        keys = model.keys(table).to_pylist()
+        for index, key, event, time in zip(order.tolist(), keys, events, times, strict=True):
             if repeats.mask[index]:
                 continue
             try:
-                verdict = model.apply(state[model.key(event)], event, time)
+                verdict = model.apply(state[key], event, time)
             except InvalidEvent as refusal:
                 result.refused[index] = str(refusal)
                 repeats.release(index)
@@ -116,6 +112,3 @@ class PerEvent(Generic[E, S]):
 
     def restore(self, saved: Sequence[Packed]) -> KeyStates[S]:
         return KeyStates(self._model.state_type, saved)
-
-
-_canonical = msgspec.json.Encoder(order="deterministic").encode

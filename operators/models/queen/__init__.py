@@ -7,6 +7,8 @@ overturns is taken back with a copy whose sign is -1.
 
 from typing import cast
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from beliefwax.operators.models.queen.facts import Fact, corrections, least, short
@@ -31,13 +33,15 @@ class Queen(EventModel[SessionEvent, Session]):
     name = "queen"
     state_type = Session
     ledger = QUEEN_LINES
+    has_window = False
 
     def __init__(self, rules: QueenRules) -> None:
         self._reader = AnswerReader(rules)
         self._ignored_kinds = [kind.lower() for kind in rules.ignored_kinds]
 
-    def key(self, event: SessionEvent) -> str:
-        return f"{len(event.node)}:{event.node}{event.session}"
+    def keys(self, events: pa.RecordBatch) -> pa.Array:
+        size = pc.utf8_length(events["node"]).cast(pa.string())
+        return pc.binary_join_element_wise(size, ":", events["node"], events["session"], "")
 
     def apply(self, state: Session, event: SessionEvent, time: Instant | None) -> Verdict:
         time = cast(Instant, time)  # these streams refuse an event without one
