@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.store import Store
+from beliefwax.connectors.store.checkpoint import last_checkpoint
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.sink import progress_rows
 from beliefwax.embedded.ledgers import HeldRows, MemoryLedgers
-from beliefwax.flows.upkeep.checkpoint import last_checkpoint
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.forgetting import FORGOTTEN, forget_step

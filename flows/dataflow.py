@@ -20,9 +20,9 @@ from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.connectors.mapping.step import map_step
 from beliefwax.connectors.mapping.topics import MappedTopics
 from beliefwax.connectors.reader import Reader
+from beliefwax.connectors.store import names
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.connectors.store.sink import Destination, LedgerWriter, WriterState
-from beliefwax.flows import names
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.shard_logic import ShardLogic

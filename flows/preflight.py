@@ -14,15 +14,15 @@ import pyarrow.parquet as pq
 from beliefwax.connectors.files.survey import survey_files
 from beliefwax.connectors.kafka.survey import survey
 from beliefwax.connectors.mapping.topics import check_topic_maps
+from beliefwax.connectors.store import names, recovery
 from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.staging import count_rows, declare, publish
 from beliefwax.connectors.store.transaction import finish
-from beliefwax.flows import names, recovery
 from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.pinning import check_weights, for_store, forbidden_changes
-from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.upkeep.fresh import start_over
 from beliefwax.operators.runtime.shard import SHARDS

@@ -13,6 +13,7 @@ from beliefwax.connectors.kafka.admin import Unreachable
 from beliefwax.connectors.kafka.group import Group
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.durable import replacing
+from beliefwax.connectors.store.recovery import Committed, read_committed
 from beliefwax.flows.background.alerts import Alerts
 from beliefwax.flows.background.caching import AggregateCache
 from beliefwax.flows.background.tasks import Task, in_background
@@ -21,7 +22,6 @@ from beliefwax.flows.process import stopping
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.process.supervisor import Crashed, free_addresses, run_group
 from beliefwax.flows.process.worker import TICK, PeerLost, Report, work
-from beliefwax.flows.recovery import Committed, read_committed
 from beliefwax.flows.settings import Plan, RunSettings, plan_file, stop_file
 from beliefwax.schemas.errors import BeliefwaxError
 

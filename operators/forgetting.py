@@ -111,7 +111,7 @@ class StateEraser:
         return self._name(name), encoded
 
     def _session(self, key: str, encoded: bytes) -> Keyed:
-        size, _, both = key.partition(":")  # as `Queen.key` joins them
+        size, _, both = key.partition(":")  # as `Queen.keys` joins them
         node, name = both[: int(size)], both[int(size) :]
         if self._eraser.is_subject(name, "agent", "session"):
             return None

@@ -11,7 +11,7 @@ MAY_IMPORT = {
     "producer": {"schemas", "connectors"},
     "analytics": {"schemas", "connectors"},
     "operators": {"schemas"},
-    "embedded": {"schemas", "connectors", "producer", "analytics", "operators", "flows"},
+    "embedded": {"schemas", "connectors", "producer", "analytics", "operators"},
     "flows": {"schemas", "connectors", "producer", "analytics", "operators", "embedded"},
 }
 

@@ -15,12 +15,12 @@ from bytewax.recovery import RecoveryConfig
 
 from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.recovery import is_disk_full
 from beliefwax.flows.dataflow import Worker, build_dataflow
 from beliefwax.flows.process import stopping
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.process.native_output import NativeOutput, divert
 from beliefwax.flows.process.tuning import release_memory, tune_process
-from beliefwax.flows.recovery import is_disk_full
 from beliefwax.flows.settings import Plan, RunSettings, stop_file
 from beliefwax.schemas.errors import BeliefwaxError
 

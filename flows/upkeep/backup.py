@@ -11,13 +11,12 @@ from typing import BinaryIO
 
 import msgspec
 
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
+from beliefwax.connectors.store.checkpoint import Checkpoint, LedgerFile, last_checkpoint
 from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.connectors.store.staging import parquet_writer
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
-from beliefwax.flows import recovery
-from beliefwax.flows.upkeep.checkpoint import Checkpoint, LedgerFile, last_checkpoint
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import Ledger

@@ -8,14 +8,13 @@ from pathlib import Path
 import msgspec
 
 from beliefwax.analytics.store import Store, open_ledgers
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
 from beliefwax.connectors.store.changelog import Changelog
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder, name_parts
 from beliefwax.connectors.store.pruned import drop_expired
+from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
-from beliefwax.flows import recovery
 from beliefwax.flows.pinning import without_forgotten
-from beliefwax.flows.recovery import Committed
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
 from beliefwax.flows.upkeep.forget_imports import forget_imports, texts_in, unread_imports

@@ -9,13 +9,12 @@ from typing import Any
 import msgspec
 
 from beliefwax.connectors.files.positions import FilePositions, stat_of
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
 from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.transaction import Transaction, transaction
-from beliefwax.flows import recovery
 from beliefwax.flows.importing.index import STREAMS
 from beliefwax.flows.importing.store import READ_BY_STORE
-from beliefwax.flows.recovery import Committed
 from beliefwax.producer.importers.halves import Ending
 from beliefwax.producer.importers.notes import digest
 from beliefwax.schemas.forgetting.eraser import Eraser

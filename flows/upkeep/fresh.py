@@ -13,14 +13,13 @@ import msgspec
 
 from beliefwax.connectors.files.survey import why_not_rereadable
 from beliefwax.connectors.kafka.survey import why_not_replayable
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import Manifest, Pruned, StoreFolder
+from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.staging import count_rows, publish
 from beliefwax.connectors.store.transaction import transaction
-from beliefwax.flows import recovery
 from beliefwax.flows.background.alerts import rescue_alerts
-from beliefwax.flows.recovery import Committed
 from beliefwax.flows.settings import RunSettings
 from beliefwax.schemas.catalog import STREAMS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError

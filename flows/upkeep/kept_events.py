@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beliefwax.flows.upkeep.checkpoint import Checkpoint
+from beliefwax.connectors.store.checkpoint import Checkpoint
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.event_fields import VERDICT, events_ledger
 from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS

@@ -9,15 +9,14 @@ from typing import NamedTuple
 from beliefwax.analytics.pruned import summaries
 from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.analytics.summary import as_instant
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
 from beliefwax.connectors.store.changelog import Changelog, check_files
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.pruned import drop_expired, unviewed
+from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.staging import count_rows
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
-from beliefwax.flows import recovery
 from beliefwax.flows.preflight import recover
-from beliefwax.flows.recovery import Committed
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
 from beliefwax.flows.upkeep.prune_files import LedgerCut

@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow as pa
 
 from beliefwax.analytics.ledgers import TIME
+from beliefwax.connectors.store.checkpoint import LedgerFile, whole_file
 from beliefwax.connectors.store.folder import StoreFolder, name_parts
 from beliefwax.connectors.store.staging import parquet_writer
 from beliefwax.connectors.store.transaction import Transaction
-from beliefwax.flows.upkeep.checkpoint import LedgerFile, whole_file
 from beliefwax.flows.upkeep.prune_summaries import clock_of
 from beliefwax.schemas.ledgers import Ledger
 from beliefwax.schemas.tables import arrow_schema, with_schema

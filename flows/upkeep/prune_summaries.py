@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.pruned import summaries, windows
 from beliefwax.analytics.summary import Summary, as_instant, as_time, spelt
+from beliefwax.connectors.store.checkpoint import whole_file
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import Manifest
-from beliefwax.flows.upkeep.checkpoint import whole_file
 from beliefwax.schemas.ledgers import Ledger
 
 OldRows = Callable[[], Iterator[pl.DataFrame]]

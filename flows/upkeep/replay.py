@@ -4,16 +4,15 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
+from beliefwax.connectors.store.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.connectors.store.transaction import transaction
-from beliefwax.flows import recovery
 from beliefwax.flows.process.worker import Report
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
 from beliefwax.flows.upkeep.backup import copy_imports, require_empty
-from beliefwax.flows.upkeep.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.flows.upkeep.kept_events import KeptEvents
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules

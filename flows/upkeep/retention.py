@@ -20,12 +20,12 @@ from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.analytics.summary import as_instant
 from beliefwax.connectors.store import locks
+from beliefwax.connectors.store.checkpoint import LedgerFile, whole_file
 from beliefwax.connectors.store.exports import is_exported, read_exports
 from beliefwax.connectors.store.folder import Pruned, StoreFolder, may_grow, name_parts
 from beliefwax.connectors.store.pruned import drop_expired, unviewed
 from beliefwax.flows.background.caching import AggregateCache
 from beliefwax.flows.process.gauges import Gauges
-from beliefwax.flows.upkeep.checkpoint import LedgerFile, whole_file
 from beliefwax.flows.upkeep.prune_summaries import clock_of, next_generation
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.queen import QUEEN_LINES

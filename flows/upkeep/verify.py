@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
+from beliefwax.connectors.store import recovery
+from beliefwax.connectors.store.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.connectors.store.folder import FORMAT, StoreFolder
-from beliefwax.flows import recovery
-from beliefwax.flows.upkeep.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.tables import arrow_schema

@@ -86,8 +86,8 @@ def test_a_crash_loses_nothing(store, tmp_path, step):
     log = write_lines(tmp_path / "episodes.jsonl", episodes(100, 105))
     with Flow(log, "--store", store, "--fresh", faults={"KILL_AT": f"{step}:1"}) as flow:
         flow.ends(-9)
-    (aside,) = start_over(store)
-    assert read_count(aside) == 20
+    # Killed before its commit, the store is still whole, and is set aside once more.
+    assert set(map(read_count, start_over(store))) == {20}
 
 
 def test_a_store_on_topics_is_kept_once_they_cannot_give_it_all_again(broker, prefix):

@@ -18,7 +18,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import Store
-from beliefwax.flows.recovery import read_committed
+from beliefwax.connectors.store.recovery import read_committed
 from tests.connectors.files.reading import Source
 from tests.support import beliefwax, episode, write_lines
 

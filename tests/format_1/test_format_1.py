@@ -13,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import Store
-from beliefwax.flows.recovery import read_committed
+from beliefwax.connectors.store.recovery import read_committed
 from tests.support import beliefwax
 
 HERE = Path(__file__).parent

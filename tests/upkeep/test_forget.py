@@ -11,9 +11,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import Store
+from beliefwax.connectors.store.checkpoint import last_checkpoint
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.upkeep.backup import backup
-from beliefwax.flows.upkeep.checkpoint import last_checkpoint
 from beliefwax.flows.upkeep.verify import verify
 from beliefwax.schemas.forgetting.mentions import Mentions
 from beliefwax.schemas.forgetting.subjects import subject_of

@@ -19,13 +19,13 @@ from typing import Any
 from bytewax.recovery import init_db_dir
 
 from beliefwax.connectors.kafka.positions import Positions
+from beliefwax.connectors.store import names
 from beliefwax.connectors.store.changelog import Pointer
 from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.connectors.store.sink import WriterState
 from beliefwax.connectors.store.staging import Staged
 from beliefwax.connectors.store.transaction import Transaction
-from beliefwax.flows import names
 from beliefwax.schemas.catalog import MODEL_EVENTS
 from beliefwax.schemas.errors import BeliefwaxError
 

@@ -10,11 +10,10 @@ from typing import Any, BinaryIO, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, recovery
 from beliefwax.connectors.store.changelog import check_files, saved_in
 from beliefwax.connectors.store.folder import Manifest, Pruned, StoreFolder, may_grow, name_parts
-from beliefwax.flows import recovery
-from beliefwax.flows.recovery import Committed
+from beliefwax.connectors.store.recovery import Committed
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 
