@@ -13,6 +13,7 @@ MAY_IMPORT = {
     "operators": {"schemas"},
     "embedded": {"schemas", "connectors", "producer", "analytics", "operators"},
     "flows": {"schemas", "connectors", "producer", "analytics", "operators", "embedded"},
+    "service": {"schemas", "connectors", "producer", "analytics", "operators", "embedded", "flows"},
 }
 
 
