@@ -1,0 +1,36 @@
+"""What may be asked of a named result, declared once for the command line, HTTP and MCP.
+
+A result's filters need no entry here: each is a column, and takes one name or several.
+"""
+
+from typing import Any, NamedTuple
+
+MAX_INTEGER = 2**63 - 1
+
+
+class Option(NamedTuple):
+    type: Any
+    """`str`, `int`, `float`, `bool`, or `list[str]` for one that may be repeated."""
+    help: str
+    metavar: str | None = None
+
+
+OPTIONS = {
+    "by": Option(list[str], "Group by these, such as day,engineer.", "A,B"),
+    "every": Option(int, "In a trend by tick: the ticks between rows.", "N"),
+    "since": Option(str, "From this time or day on.", "TIME"),
+    "until": Option(str, "Before this time, or through this day.", "TIME"),
+    "as_of": Option(str, "As it stood at this time, or this day's end.", "TIME"),
+    "as_of_tick": Option(int, "As it stood after this tick.", "N"),
+    "alpha": Option(float, "The cost of a rubber stamp."),
+    "beta": Option(float, "The cost of a miss."),
+    "chain": Option(list[str], "Where A thinks that B thinks it is.", "A,B"),
+    "why": Option(bool, "Name the event behind it."),
+    "text": Option(str, "What the memories should bear on."),
+    "budget": Option(int, "As prompt text within so many characters.", "N"),
+}
+
+
+def option(name: str) -> Option:
+    """The declaration of one of a result's `options` or `filters`."""
+    return OPTIONS.get(name) or Option(list[str], f"Only this {name}, or these.", "NAME")
