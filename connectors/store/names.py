@@ -10,5 +10,7 @@ SINK_STEP = "sink"
 
 FILE_PARTITIONS = {f"files-{stream}": stream for stream in STREAMS}
 KAFKA_PARTITIONS = {f"kafka-{index:02}": index for index in range(READERS)}
+POSTED = "posted"
 REPLAY = "replay"
+SOURCE_PARTITIONS = (*FILE_PARTITIONS, *KAFKA_PARTITIONS, POSTED, REPLAY)
 WRITER_NAMES = [f"{index:02}" for index in range(WRITERS)]  # Bytewax sorts them as strings
