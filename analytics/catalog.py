@@ -1,10 +1,12 @@
 """Every named result, in one list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.pruned import heeding_the_cut
-from beliefwax.analytics.query import Result
+from beliefwax.analytics.query import Result, unknown
 from beliefwax.analytics.results import (
     memory,
     places,
@@ -21,6 +23,7 @@ from beliefwax.analytics.results import (
     whereabouts,
 )
 from beliefwax.schemas.vitals import DOMAINS
+from beliefwax.schemas.wording import counted
 
 _EVERY = (
     *places.RESULTS,
@@ -50,6 +53,22 @@ JSON_COLUMNS = {
 def json_columns(result: str, columns: list[str]) -> Sequence[str]:
     """Those, and the columns of the domains that a store's rules add."""
     return vitals.value_columns(columns) if result == "self" else JSON_COLUMNS.get(result, ())
+
+
+def named(name: str) -> Result:
+    """In any case, and with `_` for `-`."""
+    if (result := RESULTS.get(name.lower().replace("_", "-"))) is None:
+        raise unknown("result", name, RESULTS)
+    return result
+
+
+def caveats(answer: pl.DataFrame) -> Iterator[str]:
+    """What a reader should know about these rows."""
+    if "merge_unknown" in answer and (vetoes := answer["merge_unknown"].sum()):
+        yield (
+            f"{counted(int(vetoes), 'veto', 'vetoes')} could not be judged: nothing says whether "
+            "the work had merged. Send `merges`, or set `merged` on each veto."
+        )
 
 
 def aggregates(ledgers: Ledgers) -> list[Aggregate]:

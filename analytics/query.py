@@ -11,7 +11,10 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.query_options import MAX_INTEGER
 from beliefwax.schemas.wording import counted, shortened
+
+_FEW_KEYS = 20
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,14 @@ class Result:
     """The other options that it heeds: fields of `Query`, or numbers under `[query]`."""
     names: Callable[[Ledgers], pl.LazyFrame] | None = None
     """Every value of the filters' columns, where the plain result lacks some or is slow."""
+    quick_with: str | None = None
+    """The filter with which it reads only a few keys of an aggregate, however large the store."""
+
+    def is_quick(self, given: Mapping[str, Any]) -> bool:
+        """A server does not make such a query wait for slow ones."""
+        is_past = given.get("as_of") is not None or given.get("as_of_tick") is not None
+        keys = None if self.quick_with is None else given.get(self.quick_with)
+        return not is_past and keys is not None and len(_several(keys)) <= _FEW_KEYS
 
     @property
     def flags(self) -> list[str]:
@@ -116,6 +127,9 @@ class Result:
             raise BeliefwaxError(
                 f"{self.name} does not take {_flag(min(stray))}; it takes {', '.join(self.flags)}"
             )
+        for name, value in given.items():
+            if isinstance(value, int) and abs(value) > MAX_INTEGER:
+                raise BeliefwaxError(f"{_flag(name)}: expected a whole number of 18 digits at most")
         by = [part.strip() for text in _several(given.get("by", ())) for part in text.split(",")]
         chain = given.get("chain", ())
         if isinstance(chain, str):  # a list is taken as it is, so its names may have commas

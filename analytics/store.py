@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from beliefwax.analytics.catalog import RESULTS
+from beliefwax.analytics.catalog import RESULTS, caveats, named
 from beliefwax.analytics.diff import changed_rules, compare
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.pruned import heeding_the_cut, warn_of_gap
@@ -42,14 +42,12 @@ class Store:
 
         A filter that names nothing in the store logs a warning with the nearest names.
         """
-        result = RESULTS.get(name.lower().replace("_", "-"))
-        if result is None:
-            raise unknown("result", name, RESULTS)
+        result = named(name)
         query = result.ask(options)
         weights = {key: options[key] for key in ("alpha", "beta") if options.get(key) is not None}
         with open_ledgers(self, weights) as ledgers:
             answer = result.job(ledgers, query).collect()
-            for message in misspelt(result, ledgers, query, answer):
+            for message in (*misspelt(result, ledgers, query, answer), *caveats(answer)):
                 log.warning("%s", message)
         return answer
 

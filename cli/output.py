@@ -1,7 +1,6 @@
 """A frame in each of the output formats. Users' text stays text in all of them."""
 
 import io
-import json
 import logging
 import os
 import shutil
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
-import polars.selectors as cs
 import typer
 from rich import box
 from rich.cells import cell_len
@@ -21,6 +19,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from beliefwax.analytics.encoding import csv, json_lines, to_json
 from beliefwax.cli.options import Format
 from beliefwax.schemas.wording import printable, shortened
 
@@ -84,46 +83,11 @@ def _encoded(frame: pl.DataFrame, form: Format, json_columns: Sequence[str]) -> 
         yield whole.getvalue()
         return
     for start in range(0, frame.height or 1, _CHUNK_ROWS):
-        rows = _bytes_as_text(frame.slice(start, _CHUNK_ROWS))
+        rows = frame.slice(start, _CHUNK_ROWS)
         if form is Format.CSV:
-            yield _for_spreadsheets(rows).write_csv(include_header=not start).encode()
-            continue
-        lines = rows.drop(json_columns).write_ndjson().encode().splitlines()
-        for name in json_columns:
-            key = _json(name)
-            members = (f",{key}:{value or 'null'}}}".encode() for value in rows[name])
-            lines = [line[:-1] + member for line, member in zip(lines, members, strict=True)]
-        yield b"\n".join([*lines, b""])
-
-
-def _bytes_as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Readable text, beside an exact copy in base64."""
-    for name in frame.select(cs.binary()).columns:
-        texts = [(value or b"").decode(errors="replace") for value in frame[name]]
-        frame = frame.with_columns(
-            pl.Series(name, texts, pl.String),
-            frame[name].bin.encode("base64").alias(f"{name}_base64"),
-        )
-    return frame
-
-
-def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
-    """Nested values become JSON, and an apostrophe keeps text from being run as a formula."""
-    nested = [
-        pl.Series(
-            name,
-            [None if value is None else _json(value) for value in frame[name].to_list()],
-            pl.String,
-        )
-        for name in frame.select(cs.nested()).columns
-    ]
-    return frame.with_columns(nested).with_columns(
-        cs.string().str.replace(r"^([=+\-@\t\r])", "'$1"), cs.duration().dt.to_string()
-    )
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+            yield csv(rows, header=not start)
+        else:
+            yield b"\n".join([*json_lines(rows, json_columns), b""])
 
 
 def _table(frame: pl.DataFrame, file: IO[bytes]) -> bytes:
@@ -176,5 +140,5 @@ def _cell(value: Any) -> str:
         case list() if all(isinstance(item, str) for item in value):
             value = ", ".join(value)
         case list() | dict():
-            value = _json(value)
+            value = to_json(value)
     return shortened(printable(str(value)), _CELL_WIDTH)

@@ -1,9 +1,11 @@
 """The commands that read a store."""
 
 import logging
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from textwrap import fill
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,20 +17,43 @@ from beliefwax.cli.options import (
     RulesOption,
     StoreOption,
 )
-from beliefwax.schemas.wording import counted
+from beliefwax.schemas.query_options import FILTERS, OPTIONS, from_texts, option
 
 log = logging.getLogger(__name__)
 
 
-def _option(help: str, metavar: str) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Grouping and time")
+def _annotation(name: str) -> Any:
+    declared = option(name)
+    flag = typer.Option(
+        "--" + name.replace("_", "-"),
+        help=declared.help if name in OPTIONS else None,
+        metavar=declared.metavar,
+        rich_help_panel="Grouping, time and search" if name in OPTIONS else "Filters",
+    )
+    return Annotated[declared.type | None, flag]
 
 
-AsOf = Annotated[str | None, _option("As it stood at this time, or this day's end.", "TIME")]
-AsOfTick = Annotated[int | None, _option("As it stood after this tick.", "N")]
-Filter = Annotated[list[str] | None, typer.Option(metavar="NAME", rich_help_panel="Filters")]
+def _with_result_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a signature, so this spells out the command's `**options` in it."""
+    *own, _ = signature(command).parameters.values()
+    added = {name: _annotation(name) for name in (*OPTIONS, *FILTERS)}
+    own += [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in added.items()
+    ]
+    vars(command)["__signature__"] = Signature(own)
+    command.__annotations__ |= added
+    return command
 
 
+if TYPE_CHECKING:
+    AsOf = str | None
+    AsOfTick = int | None
+else:
+    AsOf, AsOfTick = _annotation("as_of"), _annotation("as_of_tick")
+
+
+@_with_result_options
 def query(
     name: Annotated[
         str | None, typer.Argument(help="beliefs, ranking, yield, ... With none, lists them all.")
@@ -37,53 +62,12 @@ def query(
     format: FormatOption = Format.TABLE,
     output: OutputOption = None,
     rules: RulesOption = None,
-    by: Annotated[list[str] | None, _option("Group by these, such as day,engineer.", "A,B")] = None,
-    every: Annotated[int | None, _option("With --by tick: ticks between rows.", "N")] = None,
-    since: Annotated[str | None, _option("From this time or day on.", "TIME")] = None,
-    until: Annotated[str | None, _option("Before this time, or through this day.", "TIME")] = None,
-    as_of: AsOf = None,
-    as_of_tick: AsOfTick = None,
-    alpha: Annotated[float | None, typer.Option(help="The cost of a rubber stamp.")] = None,
-    beta: Annotated[float | None, typer.Option(help="The cost of a miss.")] = None,
-    chain: Annotated[
-        str | None, typer.Option(help="Where A thinks that B thinks it is.", metavar="A,B")
-    ] = None,
-    why: Annotated[bool | None, typer.Option("--why", help="Name the event behind it.")] = None,
-    text: Annotated[str | None, typer.Option(help="What the memories should bear on.")] = None,
-    budget: Annotated[
-        int | None, typer.Option(help="As prompt text within so many characters.", metavar="N")
-    ] = None,
-    agent: Filter = None,
-    place: Filter = None,
-    dimension: Filter = None,
-    engineer: Filter = None,
-    repo: Filter = None,
-    kind: Filter = None,
-    node: Filter = None,
-    session: Filter = None,
-    tool: Filter = None,
-    command: Filter = None,
-    file: Filter = None,
-    verdict: Filter = None,
-    room: Filter = None,
-    container: Filter = None,
-    viewer: Filter = None,
-    subject: Filter = None,
-    entity: Filter = None,
-    item: Filter = None,
-    capability: Filter = None,
-    module: Filter = None,
-    domain: Filter = None,
-    stream: Filter = None,
+    **options: Any,
 ) -> None:
     """Print a named result.
 
     Example: beliefwax query yield --by engineer --since 2026-03-01
     """
-    options = dict(locals())
-    for own in ("name", "store", "format", "output", "rules"):
-        del options[own]
-
     from beliefwax.analytics import Store
     from beliefwax.analytics.catalog import RESULTS, json_columns
     from beliefwax.cli.output import say, write
@@ -93,19 +77,15 @@ def query(
             label = f"{result.name:18}"
             say(fill(result.description, 100, initial_indent=label, subsequent_indent=" " * 18))
         return
+    if options["chain"]:
+        options["chain"] = from_texts("chain", options["chain"])
     frame = Store(store, rules=rules).query(name, **options)
-    if budget is not None and format is Format.TABLE:  # a table would cut the block short
+    if options["budget"] is not None and format is Format.TABLE:  # a table would cut it short
         say("".join(frame["text"]), output, end="")
     else:
         write(frame, format, output, json_columns(name.lower(), frame.columns))
     if frame.height <= 1:  # the team's yield is one row, even of nothing
         hint_if_empty(store, no_rows=frame.is_empty() and not any(options.values()))
-    if "merge_unknown" in frame.columns and (unknown := frame["merge_unknown"].sum()):
-        log.warning(
-            "%s could not be judged: nothing says whether the work had merged. "
-            "Send `merges`, or set `merged` on each veto.",
-            counted(int(unknown), "veto", "vetoes"),
-        )
 
 
 def hint_if_empty(store: Path, *, no_rows: bool = False) -> None:

@@ -1,6 +1,6 @@
 """What may be asked of a named result, declared once for the command line, HTTP and MCP.
 
-A result's filters need no entry here: each is a column, and takes one name or several.
+It stands apart from the results, since `--help` must not wait for Polars.
 """
 
 from typing import Any, NamedTuple
@@ -29,8 +29,20 @@ OPTIONS = {
     "text": Option(str, "What the memories should bear on."),
     "budget": Option(int, "As prompt text within so many characters.", "N"),
 }
+FILTERS = (
+    *("agent", "place", "dimension"),
+    *("engineer", "repo", "kind", "node", "session", "tool", "command", "file", "verdict"),
+    *("room", "container", "viewer", "subject", "entity", "item"),
+    *("capability", "module", "domain", "stream"),
+)
+"""The columns by which some result is filtered."""
 
 
 def option(name: str) -> Option:
     """The declaration of one of a result's `options` or `filters`."""
     return OPTIONS.get(name) or Option(list[str], f"Only this {name}, or these.", "NAME")
+
+
+def from_texts(name: str, texts: list[str]) -> str | list[str]:
+    """A repeated option. Alone, `A,B` is a chain of two; repeated, a name may have commas."""
+    return texts[0] if name == "chain" and len(texts) == 1 else texts

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from beliefwax.service.access import Access, Guard
 from beliefwax.service.errors import handle_errors
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes import health
+from beliefwax.service.routes import health, results
 
 
 def build_app(store: LiveStore, access: Access | None = None, intake: Any = None) -> FastAPI:
@@ -18,4 +18,5 @@ def build_app(store: LiveStore, access: Access | None = None, intake: Any = None
     handle_errors(app)
     app.add_middleware(Guard, access=access or Access())
     app.include_router(health.router)
+    app.include_router(results.router)
     return app

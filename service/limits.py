@@ -9,6 +9,9 @@ from beliefwax.service.errors import Refusal
 
 T = TypeVar("T")
 
+DEFAULT_PAGE_ROWS, MAX_PAGE_ROWS = 10_000, 100_000
+MAX_PAGE_BYTES = 32 << 20  # as Arrow columns
+MAX_VALUES = 1000  # in one query string
 QUICK_AT_ONCE, QUICK_WAITING = 4, 1024
 HEAVY_AT_ONCE, HEAVY_WAITING = 2, 32
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
 
+from beliefwax.analytics.catalog import named
 from beliefwax.analytics.store import Store
 from beliefwax.service import limits
 
@@ -32,21 +33,23 @@ class LiveStore(Store):
     def __init__(self, path: Path | str, *, rules: Path | str | None = None) -> None:
         self.path = Path(path).absolute()
         super().__init__(self.path, rules=rules)
+        self._quick = limits.Lane(limits.QUICK_AT_ONCE, limits.QUICK_WAITING)
         self._heavy = limits.Lane(limits.HEAVY_AT_ONCE, limits.HEAVY_WAITING)
 
-    async def ask(self, name: str, /, **options: Any) -> Answer:
+    def answer(self, name: str, /, **options: Any) -> Answer:
         """A named result, or `explain`."""
+        with collecting_warnings() as warnings:
+            rows = self.explain(**options) if name == "explain" else self.query(name, **options)
+        return Answer(rows, list(map(self.without_paths, warnings)))
 
-        def answer() -> Answer:
-            with collecting_warnings() as warnings:
-                rows = self.explain(**options) if name == "explain" else self.query(name, **options)
-            return Answer(rows, list(map(self.without_paths, warnings)))
+    async def ask(self, name: str, /, **options: Any) -> Answer:
+        """`answer`, in a thread."""
+        quick = name != "explain" and named(name).is_quick(options)
+        return await self.compute(lambda: self.answer(name, **options), quick=quick)
 
-        return await self.compute(answer)
-
-    async def compute(self, work: Callable[[], T]) -> T:
-        """Run something that reads the store, in a thread, within the limit on heavy queries."""
-        return await self._heavy.run(work)
+    async def compute(self, work: Callable[[], T], *, quick: bool = False) -> T:
+        """Run something that reads the store, in a thread. Quick work has threads of its own."""
+        return await (self._quick if quick else self._heavy).run(work)
 
     def without_paths(self, message: str) -> str:
         """A message that is fit for a caller, who need not know where the server keeps things."""
