@@ -1,6 +1,5 @@
 """What differs between two stores, such as the same log under two sets of rules."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,12 +10,11 @@ from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, unknown
 from beliefwax.analytics.results.quality import PROGRESS
+from beliefwax.analytics.warnings import log
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import Rules, rules_table
-
-log = logging.getLogger(__name__)
 
 KEYS = {
     "ranking": ("place",),

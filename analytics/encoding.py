@@ -10,7 +10,7 @@ import polars.selectors as cs
 
 def json_lines(frame: pl.DataFrame, json_columns: Sequence[str] = ()) -> list[bytes]:
     """One object per row. The text in `json_columns` is JSON already, and goes in as it is."""
-    rows = _bytes_as_text(frame)
+    rows = bytes_as_text(frame)
     lines = rows.drop(json_columns).write_ndjson().encode().splitlines()
     for name in json_columns:
         key = to_json(name)
@@ -26,7 +26,7 @@ def json_rows(frame: pl.DataFrame, json_columns: Sequence[str] = ()) -> bytes:
 
 def csv(frame: pl.DataFrame, *, header: bool = True) -> bytes:
     """Nested values become JSON, and an apostrophe keeps text from being run as a formula."""
-    frame = _bytes_as_text(frame)
+    frame = bytes_as_text(frame)
     nested = [
         pl.Series(
             name,
@@ -45,7 +45,7 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _bytes_as_text(frame: pl.DataFrame) -> pl.DataFrame:
+def bytes_as_text(frame: pl.DataFrame) -> pl.DataFrame:
     """Readable text, beside an exact copy in base64."""
     for name in [name for name, kind in frame.schema.items() if kind == pl.Binary]:
         texts = [(value or b"").decode(errors="replace") for value in frame[name]]

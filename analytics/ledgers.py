@@ -1,19 +1,20 @@
 """A store's ledgers as Polars frames, and aggregates of them that need not scan history."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import polars as pl
 
+from beliefwax.analytics.listing import File, Listing, Published, by_writer
 from beliefwax.analytics.summary import as_time
 from beliefwax.connectors.store.durable import replacing
-from beliefwax.connectors.store.folder import Manifest, Mark, StoreFolder, may_grow
+from beliefwax.connectors.store.folder import Manifest, Mark, StoreFolder
 from beliefwax.connectors.store.pruned import viewing
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
@@ -54,20 +55,15 @@ class Aggregate:
     reduce: Callable[[pl.LazyFrame], pl.LazyFrame]
     resume: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
     """Gives its value from the ledger's `Summary`, if `reduce` over those rows would not."""
+    key: tuple[str, ...] = ()
+    """Columns within whose values it reduces, if it does. A server indexes it by the first."""
+    reduce_few: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
+    """`reduce` as one plan, if that runs a pass of its own, which a few rows do not repay."""
 
 
 def last_by(rows: pl.LazyFrame, *key: str) -> pl.LazyFrame:
     """The latest row about each key."""
     return rows.group_by(*key).agg(pl.all().max_by("seq"))
-
-
-class _File(NamedTuple):
-    name: str
-    source: Path | io.BufferedReader
-
-    @property
-    def writer(self) -> str:
-        return self.name[:2]
 
 
 class Ledgers:
@@ -78,7 +74,7 @@ class Ledgers:
         self.rules = rules
         self.declared = ledgers(rules)
         self.manifest = manifest
-        self._listings: dict[str, list[_File]] = {}
+        self._listings: dict[str, Listing] = {}
         self._reduced: dict[str, pl.DataFrame] = {}
         self._held_open = ExitStack()
 
@@ -97,7 +93,7 @@ class Ledgers:
 
     def scan(self, ledger: str) -> pl.LazyFrame:
         """Every published row."""
-        return self._scan(ledger, self._files(ledger))
+        return self._scan(ledger, self._listing(ledger).files())
 
     def empty(self, ledger: str) -> pl.LazyFrame:
         return self._scan(ledger, [])
@@ -125,13 +121,13 @@ class Ledgers:
 
     def parts(self, ledger: str) -> Iterator[pl.LazyFrame]:
         """One scan would hold every file's footer, which is megabytes if row groups are small."""
-        files = self._files(ledger)
+        files = self._listing(ledger).files()
         for at in range(0, len(files) or 1, _FILES_AT_ONCE):
             yield self._scan(ledger, files[at : at + _FILES_AT_ONCE])
 
     def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
         """The rows that `pick` takes from a ledger, read a few files at a time."""
-        if sum(map(_footer_bytes, self._files(ledger))) > _MOST_FOOTER_BYTES:
+        if self._listing(ledger).footer_bytes() > _MOST_FOOTER_BYTES:
             raise BeliefwaxError(
                 f"{self.folder.tables / ledger}: its files have too many small row groups to "
                 f"search (the limit is {_MOST_FOOTER_BYTES >> 20} MB of footers); stop the run, "
@@ -160,6 +156,14 @@ class Ledgers:
             self._reduced[aggregate.name] = self._catch_up(aggregate)
         return self._reduced[aggregate.name].lazy()
 
+    def present_for(self, aggregate: Aggregate, names: Sequence[str]) -> pl.LazyFrame:
+        """`present`, for these values of the first of the aggregate's `key`."""
+        return self.present(aggregate).filter(pl.col(aggregate.key[0]).is_in(list(names)))
+
+    def names_in(self, aggregate: Aggregate, column: str) -> pl.LazyFrame:
+        """Every value of a column of the aggregate's `key`, perhaps with repeats."""
+        return self.present(aggregate).select(column)
+
     def refresh(self, aggregate: Aggregate) -> None:
         """Save the aggregate anew, if enough rows have come since it was last saved."""
         mark: Mark = {}
@@ -170,17 +174,31 @@ class Ledgers:
 
     def mark(self, ledger: str) -> Mark:
         """The end of the ledger, as this view sees it."""
-        newest = {file.writer: file for file in self._files(ledger)}
-        ends = {w: (file.name, _count(self._scan(ledger, [file]))) for w, file in newest.items()}
+        newest = self._listing(ledger).newest
+        ends = {writer: (file.name, self.rows_in(ledger, file)) for writer, file in newest.items()}
         pruned = self.manifest.pruned.ends.get(ledger, {})
         return ends | {w: max(end, ends.get(w, end)) for w, end in pruned.items()}
 
     def since(self, ledger: str, mark: Mark) -> pl.LazyFrame:
         """The rows that were published after `mark`. Files only grow at their ends."""
-        files, read = self._files(ledger), dict(mark.values())
-        unread = [file for file in files if file.name > mark.get(file.writer, ("", 0))[0]]
-        tails = [self._scan(ledger, [f]).slice(read[f.name]) for f in files if f.name in read]
-        return pl.concat([self._scan(ledger, unread), *tails])
+        unread = self.unread(ledger, mark)
+        newest = self._listing(ledger).newest.values()
+        parts = [self.tail(ledger, file, read) for file, read in unread if read or file in newest]
+        if whole := [file for file, read in unread if not (read or file in newest)]:
+            parts.insert(0, self._scan(ledger, whole))
+        return pl.concat(parts) if parts else self.empty(ledger)
+
+    def unread(self, ledger: str, mark: Mark) -> list[tuple[File, int]]:
+        """The files that may have rows after `mark`, each with the number of its rows before it."""
+        return self._listing(ledger).unread(mark)
+
+    def tail(self, ledger: str, file: File, start: int) -> pl.LazyFrame:
+        """One file's rows from `start` on."""
+        rows = self._scan(ledger, [file])
+        return rows.slice(start) if start else rows
+
+    def rows_in(self, ledger: str, file: File) -> int:
+        return _count(self._scan(ledger, [file]))
 
     def _catch_up(self, aggregate: Aggregate) -> pl.DataFrame:
         saved, mark = self._load(aggregate)
@@ -226,18 +244,15 @@ class Ledgers:
     def _path(self, aggregate: Aggregate) -> Path:
         return self.folder.cache / f"{aggregate.name}.parquet"
 
-    def _files(self, ledger: str) -> list[_File]:
-        """A file that may be replaced by a longer one is held open, which pins this version."""
+    def _listing(self, ledger: str) -> Listing:
         if ledger not in self._listings:
-            paths = self.folder.ledger_files(ledger, self.manifest.pruned)
-            growing, hold = may_grow(paths), self._held_open.enter_context
-            self._listings[ledger] = [
-                _File(path.name, hold(path.open("rb")) if path in growing else path.absolute())
-                for path in paths
-            ]
+            self._listings[ledger] = Listing(self._published(ledger), self._held_open)
         return self._listings[ledger]
 
-    def _scan(self, ledger: str, files: list[_File]) -> pl.LazyFrame:
+    def _published(self, ledger: str) -> Published:
+        return by_writer(self.folder.ledger_files(ledger, self.manifest.pruned))
+
+    def _scan(self, ledger: str, files: list[File]) -> pl.LazyFrame:
         schema = {each.name: _POLARS_TYPES[each.type] for each in self.declared[ledger].columns}
         groups: list[list[Any]] = [
             [file.source for file in files if isinstance(file.source, Path) == is_path]
@@ -256,15 +271,6 @@ class Ledgers:
             if sources
         ]
         return pl.concat(scans) if scans else pl.LazyFrame(schema=schema)
-
-
-def _footer_bytes(file: _File) -> int:
-    """A Parquet file ends with that number, and four more bytes."""
-    if not isinstance(file.source, Path):
-        return 0
-    with file.source.open("rb") as opened:
-        opened.seek(-8, io.SEEK_END)
-        return int.from_bytes(opened.read(4), "little")
 
 
 def _count(rows: pl.LazyFrame) -> int:

@@ -1,6 +1,5 @@
 """What results do on a pruned store: refuse the time that is gone, and say what they leave out."""
 
-import logging
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,10 +9,9 @@ from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result
 from beliefwax.analytics.results import pruned_beliefs, pruned_rows, pruned_totals
 from beliefwax.analytics.summary import Summary, spelt
+from beliefwax.analytics.warnings import log
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
-
-log = logging.getLogger(__name__)
 
 _LISTS = {
     "shifts": "belief_updates",

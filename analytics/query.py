@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from difflib import get_close_matches
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 import polars as pl
 
@@ -14,7 +14,10 @@ from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.query_options import MAX_INTEGER
 from beliefwax.schemas.wording import counted, shortened
 
+Engine = Literal["auto", "in-memory"]
+
 _FEW_KEYS = 20
+_MOST_HINTS, _MOST_WEIGHED = 5, 200
 
 
 @dataclass(frozen=True)
@@ -89,10 +92,15 @@ class Query:
         return rows
 
     def reduced(self, ledgers: Ledgers, aggregate: Aggregate) -> pl.LazyFrame:
-        """An aggregate at the moment asked for. Only the past scans history."""
-        if self.as_of is None and self.as_of_tick is None:
-            return ledgers.present(aggregate)
-        return aggregate.reduce(self.prefix(ledgers, aggregate.ledger))
+        """An aggregate at the moment asked for. Only the past scans history.
+
+        It may lack rows that the filter on the first of its `key` would drop.
+        """
+        if self.as_of is not None or self.as_of_tick is not None:
+            return aggregate.reduce(self.prefix(ledgers, aggregate.ledger))
+        if aggregate.key and aggregate.key[0] in self.where:
+            return ledgers.present_for(aggregate, self.where[aggregate.key[0]])
+        return ledgers.present(aggregate)
 
 
 @dataclass(frozen=True)
@@ -149,15 +157,35 @@ class Result:
         )
 
 
-def misspelt(result: Result, ledgers: Ledgers, query: Query, answer: pl.DataFrame) -> Iterator[str]:
+def misspelt(
+    result: Result, ledgers: Ledgers, query: Query, answer: pl.DataFrame, engine: Engine = "auto"
+) -> Iterator[str]:
     """A message with the nearest names for each filter that names nothing in the store."""
     for column, values in query.where.items():
         if column in answer and answer[column].n_unique() >= len(values):
             continue
         rows = result.names(ledgers) if result.names else result.job(ledgers, Query())
-        if column in rows.collect_schema():
-            known = rows.select(pl.col(column).drop_nulls().unique().sort()).collect()[column]
-            yield from (str(unknown(column, name, known)) for name in values if name not in known)
+        if column not in rows.collect_schema():
+            continue
+        known = rows.select(column).drop_nulls().collect(engine=engine)[column]
+        found = set(known.filter(known.is_in(list(values))).unique())
+        strange = [name for name in dict.fromkeys(values) if name not in found]
+        for name in strange[:_MOST_HINTS]:
+            yield str(unknown(column, name, likeliest(known, name)))
+        if others := strange[_MOST_HINTS:]:
+            yield f"nor is any {column} called {brief(', '.join(others))} ({len(others):,} names)"
+
+
+def likeliest(known: pl.Series, name: str) -> pl.Series:
+    """The names that `unknown` should weigh, sorted. It takes seconds over a hundred thousand."""
+    known = known.unique()
+    if len(known) > _MOST_WEIGHED:
+        pieces = list({name[at : at + 3] for at in range(max(len(name[:120]) - 2, 1))} - {""})
+        shared = known.str.find_many(pieces, ascii_case_insensitive=True, overlapping=True)
+        longer = (known.str.len_chars().cast(pl.Int64) - len(name)).abs()
+        ranked = pl.DataFrame({"name": known, "shared": shared.list.len(), "near": -longer})
+        known = ranked.top_k(_MOST_WEIGHED, by=["shared", "near", "name"])["name"]
+    return known.sort()
 
 
 def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None) -> None:

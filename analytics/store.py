@@ -1,7 +1,6 @@
 """The way into a store, for Python and the command line alike."""
 
 import io
-import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,15 +13,14 @@ from beliefwax.analytics.catalog import RESULTS, caveats, named
 from beliefwax.analytics.diff import changed_rules, compare
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.pruned import heeding_the_cut, warn_of_gap
-from beliefwax.analytics.query import Query, brief, misspelt, unknown
+from beliefwax.analytics.query import Engine, Query, brief, misspelt, unknown
 from beliefwax.analytics.results.explain import EXPLAIN
+from beliefwax.analytics.warnings import log
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules, Table, read_table, rules_from
 from beliefwax.schemas.wording import shortened
-
-log = logging.getLogger(__name__)
 
 
 class Store:
@@ -45,9 +43,11 @@ class Store:
         result = named(name)
         query = result.ask(options)
         weights = {key: options[key] for key in ("alpha", "beta") if options.get(key) is not None}
+        # The streaming engine is slower to start, and takes turns with the large queries.
+        engine: Engine = "in-memory" if result.is_quick(options) else "auto"
         with open_ledgers(self, weights) as ledgers:
-            answer = result.job(ledgers, query).collect()
-            for message in (*misspelt(result, ledgers, query, answer), *caveats(answer)):
+            answer = result.job(ledgers, query).collect(engine=engine)
+            for message in (*misspelt(result, ledgers, query, answer, engine), *caveats(answer)):
                 log.warning("%s", message)
         return answer
 
@@ -191,6 +191,13 @@ class Store:
     def _manifest(self) -> Manifest:
         return self._folder.existing_manifest()
 
+    def _rules_under(self, manifest: Manifest) -> Rules:
+        rules, origin = manifest.pinned_rules(), str(self._rules_file)
+        if not self._rules:
+            return rules
+        _warn_of_model_rules(self._rules, origin, rules)
+        return _with_query_rules(self._rules.get("query", {}), origin, rules)
+
     def _ledgers(self, manifest: Manifest, rules: Rules) -> Ledgers:
         return Ledgers(self._folder, manifest, rules)
 
@@ -198,10 +205,7 @@ class Store:
 def open_ledgers(store: Store, query_rules: Table | None = None) -> Ledgers:
     """One view of the store, for beliefwax's own code that reads several things at once."""
     manifest = store._manifest()
-    rules, origin = manifest.pinned_rules(), str(store._rules_file)
-    if store._rules:
-        _warn_of_model_rules(store._rules, origin, rules)
-        rules = _with_query_rules(store._rules.get("query", {}), origin, rules)
+    rules = store._rules_under(manifest)
     if query_rules:
         rules = _with_query_rules(query_rules, "options", rules)
     return store._ledgers(manifest, rules)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.analytics.query import Query, Result, brief, unknown
+from beliefwax.analytics.query import Query, Result, brief, likeliest, unknown
 from beliefwax.analytics.results import places
 from beliefwax.analytics.results.opinion import IS_PRUNED, initial, overall
 from beliefwax.analytics.results.pulls import kept
@@ -12,7 +12,6 @@ from beliefwax.schemas.errors import BeliefwaxError
 
 ABOUT = ("episode_id", "time", "tick", "tags", "channel", "role", "weight")
 PRUNED = "(pruned)"
-_BELIEF = ("agent", "place")
 _TOTALS = {"tag": pl.col("tags").list.join(" + "), "channel": pl.col("channel")}
 
 
@@ -64,7 +63,9 @@ def _updates(ledgers: Ledgers, query: Query) -> pl.DataFrame:
     query.require_unpruned(ledgers, "belief_updates")
     pruned = query.matching(ledgers.outliving("belief_updates")).select(columns).collect()
     rows = pl.concat([pruned, rows])
-    rows = rows.with_columns(pl.lit(query.where[column][0]).alias(column) for column in _BELIEF)
+    rows = rows.with_columns(
+        pl.lit(query.where[column][0]).alias(column) for column in places.BELIEF
+    )
     return query.up_to(rows.lazy(), "belief_updates").sort("episodes").collect()
 
 
@@ -120,7 +121,7 @@ def _say_why_none(ledgers: Ledgers, query: Query) -> None:
         )
     for column, name in (("agent", agent), ("place", place)):
         if name not in held[column]:
-            raise unknown(column, name, held[column].unique().sort())
+            raise unknown(column, name, likeliest(held[column], name))
     known = held.filter(agent=agent)["place"].sort()
     if place not in known:
         raise BeliefwaxError(
@@ -133,6 +134,6 @@ EXPLAIN = Result(
     "explain",
     "One row per episode behind a belief, with its share of each score and its own words.",
     explain,
-    _BELIEF,
+    places.BELIEF,
     ("by", *places.AS_OF),
 )

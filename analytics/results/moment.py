@@ -4,7 +4,6 @@ An agent's clock may be wrong, and a model has none to check it against. So this
 reading: a vital that is dated in the future keeps its values, and has no time until its time comes.
 """
 
-import logging
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from weakref import WeakSet
@@ -14,11 +13,10 @@ import polars as pl
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query
 from beliefwax.analytics.results.quality import PROGRESS
+from beliefwax.analytics.warnings import log
 from beliefwax.connectors.store.locks import is_running
 from beliefwax.schemas.events import EPOCH
 from beliefwax.schemas.wording import counted
-
-log = logging.getLogger(__name__)
 
 THING = ("agent", "domain", "name")
 

@@ -19,6 +19,7 @@ from beliefwax.analytics.results.trends import trend
 from beliefwax.schemas.errors import BeliefwaxError
 
 AS_OF = ("as_of", "as_of_tick")
+BELIEF = ("agent", "place")
 
 
 def latest_beliefs(ledgers: Ledgers) -> Aggregate:
@@ -26,18 +27,21 @@ def latest_beliefs(ledgers: Ledgers) -> Aggregate:
 
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
         # On a long ledger, two passes take half the time and memory of `last_by`.
-        latest = rows.group_by("agent", "place").agg(pl.col("seq").max()).select("seq")
+        latest = rows.group_by(BELIEF).agg(pl.col("seq").max()).select("seq")
         wanted = latest.collect(engine="streaming").to_series().implode()
         return rows.select(columns).filter(pl.col("seq").is_in(wanted))
 
-    return Aggregate("beliefs", "belief_updates", reduce)
+    def reduce_few(rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.select(columns).filter(pl.col("seq") == pl.max("seq").over(BELIEF))
+
+    return Aggregate("beliefs", "belief_updates", reduce, key=BELIEF, reduce_few=reduce_few)
 
 
 def names(ledgers: Ledgers) -> pl.LazyFrame:
     """Every agent, place, group and dimension, for the filters."""
     rules = ledgers.rules
     known = [
-        ledgers.present(latest_beliefs(ledgers)).select("agent", "place"),
+        *(ledgers.names_in(latest_beliefs(ledgers), column) for column in BELIEF),
         pl.LazyFrame({"place": [*rules.query.groups, *rules.places.initial]}, {"place": pl.String}),
         pl.LazyFrame({"dimension": [*rules.places.dimensions, "overall"]}),
     ]
@@ -128,9 +132,10 @@ RESULTS = (
         "beliefs",
         "One row per agent and place: its scores, and the episodes behind them.",
         beliefs,
-        ("agent", "place"),
+        BELIEF,
         AS_OF,
         names,
+        quick_with="agent",
     ),
     Result(
         "places",
@@ -155,8 +160,9 @@ RESULTS = (
         "One row per agent: the place that it rates highest, among those given with `--place` "
         "or else those that it knows.",
         best,
-        ("agent", "place"),
+        BELIEF,
         AS_OF,
         names,
+        quick_with="agent",
     ),
 )

@@ -1,6 +1,5 @@
 """The memories that bear on a text, for an agent's next prompt."""
 
-import logging
 import re
 import sqlite3
 from contextlib import closing
@@ -16,11 +15,10 @@ from beliefwax.analytics.results.memory import (
     items_of,
     loops_of,
 )
+from beliefwax.analytics.warnings import log
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.memory import plain_text
 from beliefwax.schemas.wording import counted, printable
-
-log = logging.getLogger(__name__)
 
 MAX_WORDS = 5000
 

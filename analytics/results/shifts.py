@@ -4,7 +4,6 @@ Scores will not do for this: a moving average that starts at 0 drifts by itself,
 tests are on pulls.
 """
 
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -21,11 +20,10 @@ from beliefwax.analytics.results.changepoints import FEWEST_BLOCKS, Series, chan
 from beliefwax.analytics.results.opinion import dimensions_of, group_of
 from beliefwax.analytics.results.pulls import ALL_PLACES
 from beliefwax.analytics.results.timeline import Timeline, timeline
+from beliefwax.analytics.warnings import log
 from beliefwax.schemas.arrays import Indices
 from beliefwax.schemas.rules import Rules
 from beliefwax.schemas.wording import counted
-
-log = logging.getLogger(__name__)
 
 _BLOCKS = 500
 _FALSE_ALARMS = 0.01  # the odds of any, over all places and dimensions

@@ -1,6 +1,5 @@
 """Opinion over time. A row equals the `--as-of` answer at the end of its tick or day."""
 
-import logging
 from itertools import count
 
 import polars as pl
@@ -13,10 +12,9 @@ from beliefwax.analytics.results.opinion import (
     place_or_group,
     spread,
 )
+from beliefwax.analytics.warnings import log
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
-
-log = logging.getLogger(__name__)
 
 _AFFORDABLE = 5_000_000  # beliefs times rows of the trend
 _FEWEST_ROWS = 50

@@ -4,7 +4,6 @@ A chain believes the last sighting whose audience held all of its members. So no
 chains: a query replays the room's rows for the one chain that it asks about.
 """
 
-import logging
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -15,10 +14,9 @@ import polars as pl
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result, unknown
 from beliefwax.analytics.results.scene_rows import IS_CHANGE, IS_DOOR, latest_scene
+from beliefwax.analytics.warnings import log
 from beliefwax.schemas.scenes import SceneRules
 from beliefwax.schemas.wording import counted
-
-log = logging.getLogger(__name__)
 
 _PEOPLE = ("missed_by", "spied_by", "heard_by", "doubted_by")
 _WHY = ("type", "step", "time", "source", "partition", "offset")
