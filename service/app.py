@@ -1,22 +1,45 @@
 """The ASGI app: every route, behind one guard."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
+import anyio
 from fastapi import FastAPI
 
+from beliefwax.service import openapi
 from beliefwax.service.access import Access, Guard
 from beliefwax.service.errors import handle_errors
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes import health, results
+from beliefwax.service.routes import changes, health, results
 
 
 def build_app(store: LiveStore, access: Access | None = None, intake: Any = None) -> FastAPI:
     """With no `intake`, the app only reads."""
-    app = FastAPI(title="beliefwax", version=version("beliefwax"), docs_url=None, redoc_url=None)
-    app.state.store, app.state.intake = store, intake
+    access = access or Access()
+    app = FastAPI(
+        title="beliefwax",
+        version=version("beliefwax"),
+        summary="What your agents have come to believe, and why.",
+        openapi_url=None,
+        lifespan=_following,
+    )
+    app.state.store, app.state.access, app.state.intake = store, access, intake
+    app.state.streams = changes.Streams(store)
     handle_errors(app)
-    app.add_middleware(Guard, access=access or Access())
+    app.add_middleware(Guard, access=access)
     app.include_router(health.router)
+    app.include_router(openapi.router)
     app.include_router(results.router)
+    app.include_router(changes.router)
     return app
+
+
+@asynccontextmanager
+async def _following(app: FastAPI) -> AsyncIterator[None]:
+    """A router may have a `lifespan` of its own; FastAPI runs them all."""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(app.state.store.follow)
+        yield
+        tasks.cancel_scope.cancel()
