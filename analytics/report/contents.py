@@ -1,7 +1,9 @@
 """A report's findings and sections, from each subject in turn."""
 
+from collections.abc import Iterator
+
 from beliefwax.analytics.report import team
-from beliefwax.analytics.report.parts import Finding, Section
+from beliefwax.analytics.report.parts import Finding, Section, counts
 from beliefwax.analytics.report.subjects import (
     agents,
     escalations,
@@ -21,13 +23,31 @@ def title(survey: Survey) -> str:
     return "What your agents have come to believe"
 
 
+def totals(survey: Survey) -> list[tuple[str, str]]:
+    """How much the store holds: each number, and its noun."""
+    if calls := int(survey.result("tools")["calls"].sum()):
+        return counts({"tool call": calls, "session": survey.result("tools", by="session").height})
+    return counts(
+        {
+            "event": int(survey.result("status")["read"].sum()),
+            "agent": survey.agents,
+            "place": survey.result("ranking").height,
+            "answer": sum(survey.result("yield").select("answered", *escalations.UNDECIDED).row(0)),
+        }
+    )
+
+
 def findings(survey: Survey) -> list[Finding]:
     """What a survey shows, in plain sentences. Each claim has a test behind it, or is a count."""
+    return list(each_finding(survey))
+
+
+def each_finding(survey: Survey) -> Iterator[Finding]:
     # Of tools and files, a team wants its own findings, not the beliefs that lie behind them.
     subjects = (
         _SUBJECTS if survey.result("tools").is_empty() else (team, escalations, agents, quality)
     )
-    return [finding for subject in subjects for finding in subject.findings(survey)]
+    return (finding for subject in subjects for finding in subject.findings(survey))
 
 
 def sections(survey: Survey) -> list[Section]:

@@ -6,13 +6,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from beliefwax.analytics.report.contents import findings, sections, title
+from beliefwax.analytics.report.contents import findings, sections, title, totals
 from beliefwax.analytics.report.parts import label
-from beliefwax.analytics.report.subjects.escalations import UNDECIDED
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.schemas.wording import counted
 
-_TEMPLATES = Environment(
+TEMPLATES = Environment(
     loader=PackageLoader("beliefwax.analytics.report", "."),
     autoescape=True,
     undefined=StrictUndefined,
@@ -22,22 +20,14 @@ _TEMPLATES = Environment(
 
 
 def write_page(survey: Survey, path: Path) -> None:
-    totals = {
-        "event": int(survey.result("status")["read"].sum()),
-        "agent": survey.agents,
-        "place": survey.result("ranking").height,
-        "answer": sum(survey.result("yield").select("answered", *UNDECIDED).row(0)),
-    }
-    if calls := int(survey.result("tools")["calls"].sum()):
-        totals = {"tool call": calls, "session": survey.result("tools", by="session").height}
     evidence = sections(survey)
     views = (view for each in evidence for panel in each.panels for view in panel.views.values())
-    page = _TEMPLATES.get_template("page.html").render(
+    page = TEMPLATES.get_template("page.html").render(
         title=title(survey),
         store=label(survey.path.resolve().name),
         cut=survey.ledgers.cut,
         written=datetime.now(UTC),
-        totals=[counted(number, name).split(" ", 1) for name, number in totals.items() if number],
+        totals=totals(survey),
         findings=findings(survey),
         sections=evidence,
         plotly=get_plotlyjs() if any(view.figure for view in views) else "",

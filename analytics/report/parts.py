@@ -2,12 +2,13 @@
 
 import unicodedata
 import zlib
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from beliefwax.schemas.wording import printable, shortened
+from beliefwax.schemas.wording import counted, printable, shortened
 
 MOST_OF_A_KIND = 3
 _ROWS_SHOWN = 8
@@ -40,9 +41,12 @@ class Mark(NamedTuple):
 
 class Cell(NamedTuple):
     text: str
-    kind: Literal["name", "prose", "number", "plot"] = "name"
+    kind: Literal["name", "prose", "code", "number", "plot"] = "name"
     shade: str = ""
     marks: tuple[Mark, ...] = ()
+    value: str = ""
+    """What `text` stands for, neither cut nor escaped. The explorer makes `link` from it."""
+    link: str = ""
 
 
 class View(NamedTuple):
@@ -61,6 +65,16 @@ class Panel(NamedTuple):
     views: dict[str, View]
     """With several, the reader picks one."""
     is_half: bool = False
+    listing: "Listing | None" = None
+
+
+class Listing(NamedTuple):
+    """All the rows of a panel that shows only some, so that the explorer can page through them."""
+
+    rows: pl.DataFrame
+    draw: Callable[[pl.DataFrame], Panel]
+    """Makes the panel of some of the rows. It must not read the store."""
+    most: int
 
 
 class Section(NamedTuple):
@@ -92,6 +106,12 @@ def listed(names: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
+def counts(numbers: dict[str, int]) -> list[tuple[str, str]]:
+    """Those that are not 0, each with its noun in the right number."""
+    worded = (counted(number, noun).partition(" ") for noun, number in numbers.items() if number)
+    return [(number, noun) for number, _, noun in worded]
+
+
 def table(
     title: str,
     frame: pl.DataFrame,
@@ -101,9 +121,16 @@ def table(
     is_half: bool = False,
 ) -> Panel:
     """The first rows of a frame. The note says how many it has."""
-    if frame.height > most:
-        note = f"{note} These are {most} of {frame.height:,}.".strip()
-    return Panel(title, note, {"": tabulated(frame.head(most).select(columns))}, is_half)
+    rows = frame.select(columns)
+    return first_of(rows, lambda some: Panel(title, note, {"": tabulated(some)}, is_half), most)
+
+
+def first_of(rows: pl.DataFrame, draw: Callable[[pl.DataFrame], Panel], most: int) -> Panel:
+    """The panel of the first rows, with a note that says how many there are."""
+    panel = draw(rows.head(most))
+    if rows.height > most:
+        panel = panel._replace(note=f"{panel.note} These are {most} of {rows.height:,}.".strip())
+    return panel._replace(listing=Listing(rows, draw, most))
 
 
 def tabulated(frame: pl.DataFrame) -> View:
@@ -121,10 +148,12 @@ def cell(value: Any) -> Cell:
         case bool():
             return Cell("yes" if value else "no")
         case int():
-            return Cell(f"{value:,}", "number")
+            return Cell(f"{value:,}", "number", value=str(value))
         case float():
             return Cell(f"{value:z,.3f}", "number")
+        case list():
+            return cell(", ".join(map(str, value)))
         case datetime():
             return Cell(f"{value:%Y-%m-%d %H:%M}")
     text = label(str(value).replace("\n", " "))
-    return Cell(text, "prose" if len(text) > _LONGEST_UNBROKEN else "name")
+    return Cell(text, "prose" if len(text) > _LONGEST_UNBROKEN else "name", value=str(value))

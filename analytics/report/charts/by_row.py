@@ -1,12 +1,13 @@
 """Charts with one row for each name."""
 
 from collections.abc import Iterable
-from typing import Literal
+from itertools import starmap
+from typing import Any, Literal
 
 import polars as pl
 
 from beliefwax.analytics.report.charts.colours import BAD, GOOD, GREY, SLATE, WAX, shade
-from beliefwax.analytics.report.parts import Cell, Mark, Panel, View, cell
+from beliefwax.analytics.report.parts import Cell, Mark, Panel, View, cell, tabulated
 from beliefwax.schemas.wording import score
 
 
@@ -34,19 +35,21 @@ class _Axis:
         )
 
 
-def heat_map(ranking: pl.DataFrame, weights: dict[str, float], dimensions: list[str]) -> View:
-    """Colour is relative to each column's extreme, and red is always the bad end."""
-    extremes = ranking.select(pl.col(dimensions).abs().max()).row(0, named=True)
+def heat_map(rows: pl.DataFrame, scores: pl.DataFrame, weights: dict[str, float]) -> View:
+    """A table in which the columns of `scores` are coloured, relative to their extremes there.
 
-    def shaded(name: str, value: float) -> Cell:
+    Red is always the bad end.
+    """
+    extremes = scores.select(pl.all().abs().max()).row(0, named=True)
+
+    def shaded(name: str, value: Any) -> Cell:
+        if name not in extremes or value is None:
+            return cell(value)
         goodness = value / (extremes[name] or 1) * (-1 if weights.get(name, 1) < 0 else 1)
         return Cell(score(value), "number", shade(goodness))
 
-    rows = [
-        [cell(row["place"]), *(shaded(name, row[name]) for name in dimensions), cell(row["rank"])]
-        for row in ranking.to_dicts()
-    ]
-    return View([Cell("place"), *_numbers(*dimensions, "rank")], rows)
+    cells = [list(starmap(shaded, row.items())) for row in rows.to_dicts()]
+    return View(tabulated(rows.clear()).headings, cells)
 
 
 def records(standings: pl.DataFrame, median: float) -> View:
@@ -76,7 +79,7 @@ def records(standings: pl.DataFrame, median: float) -> View:
     return View([Cell("place"), Cell("", "plot"), Cell("verdict"), *numbers], rows)
 
 
-def boxes(opinion: pl.DataFrame) -> View:
+def boxes(opinion: pl.DataFrame, name: str = "place") -> View:
     axis, rows = _Axis([*opinion["p10"], *opinion["p90"]], 0), []
     for row in opinion.to_dicts():
         colour = BAD if row["median"] < 0 else GOOD
@@ -87,9 +90,9 @@ def boxes(opinion: pl.DataFrame) -> View:
         )
         spans = (f"{score(row[a])} to {score(row[b])}" for a, b in (("p25", "p75"), ("p10", "p90")))
         numbers = _numbers(score(row["median"]), *spans)
-        rows.append([cell(row["place"]), plot, *numbers, cell(row["agents"])])
+        rows.append([cell(row[name]), plot, *numbers, cell(row["agents"])])
     numbers = _numbers("median", "middle half", "middle 80%", "agents")
-    return View([Cell("place"), Cell("", "plot"), *numbers], rows)
+    return View([Cell(name), Cell("", "plot"), *numbers], rows)
 
 
 def split_bars(hearsay: pl.DataFrame) -> View:

@@ -1,4 +1,4 @@
-"""Figures for plotly.js, as plain values. What they all share is in page.js."""
+"""Figures for plotly.js, as plain values. What they all share is in parts.js."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
@@ -131,7 +131,8 @@ def lines(trend: pl.DataFrame, order: list[str], clock: str) -> View:
         for at in periods
     ]
     values = View([Cell(clock), *(Cell(label(place), "number") for place in order)], rows)
-    return _view(values, traces, periods, [(colours[place], label(place)) for place in order])
+    legend = [(colours[place], label(place)) for place in order]
+    return _view(values, traces, periods, legend, unit=clock)
 
 
 def _view(
@@ -140,18 +141,19 @@ def _view(
     moments: pl.Series,
     legend: Iterable[tuple[str, str]] = (),
     yaxis: Mapping[str, Any] = {},
+    unit: str = "tick",
 ) -> View:
-    layout = {"xaxis": _time_axis(moments), "yaxis": dict(yaxis)}
+    layout = {"xaxis": _time_axis(moments, unit), "yaxis": dict(yaxis)}
     return values._replace(figure={"data": traces, "layout": layout}, legend=tuple(legend))
 
 
-def _time_axis(moments: pl.Series) -> dict[str, Any]:
+def _time_axis(moments: pl.Series, unit: str) -> dict[str, Any]:
     """Over a short span, plotly.js would mark hours of a date, or fractions of a tick."""
     axis: dict[str, Any] = {"showgrid": False, "zeroline": False, "nticks": _TICKS + 1}
     first, last = moments[0], moments[-1]
     if moments.dtype.is_integer():
         step = round_step(last - first, _TICKS)
-        return axis | {"title": {"text": "tick"}, "tick0": 0, "dtick": step, "tickformat": ",d"}
+        return axis | {"title": {"text": unit}, "tick0": 0, "dtick": step, "tickformat": ",d"}
     axis["type"] = "date"
     if moments.dtype == pl.Date:
         axis |= {"tickformat": "%e %b<br>%Y", "hoverformat": "%Y-%m-%d"}

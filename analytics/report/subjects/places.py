@@ -156,14 +156,21 @@ def sections(survey: Survey) -> Iterator[Section]:
         return
     named = [place for finding in findings(survey) for place in finding.places]
     shown, note = ends_and(ranking, named)
-    heat = Panel(
+    heat = beliefs_panel(survey, shown, note)
+    panels = [_records(survey, named), heat] if survey.standings.height else [heat]
+    yield Section("places", "Places", survey.command("query", "track-record"), panels)
+
+
+def beliefs_panel(survey: Survey, shown: pl.DataFrame, note: str = "") -> Panel:
+    """Of some rows of the ranking."""
+    rows = shown.select("place", *survey.dimensions, "rank")
+    scores = survey.result("ranking").select(survey.dimensions)
+    return Panel(
         "The mean belief about each place, the best first",
         "Beliefs start at 0 and grow with visits. Colour is relative to each column's extreme, "
         f"and red is the bad end.{note}",
-        {"": charts.heat_map(shown, survey.rules.weights(), survey.dimensions)},
+        {"": charts.heat_map(rows, scores, survey.rules.weights())},
     )
-    panels = [_records(survey, named), heat] if survey.standings.height else [heat]
-    yield Section("places", "Places", survey.command("query", "track-record"), panels)
 
 
 def _records(survey: Survey, named: list[str]) -> Panel:
@@ -182,6 +189,11 @@ def _records(survey: Survey, named: list[str]) -> Panel:
         note += f" {_ENOUGH} {few}."
     if survey.timeline.bins.is_empty():
         note += " No episode has a tick or a time, so there are no trends to show."
+    return records_panel(standings, shown, note)
+
+
+def records_panel(standings: pl.DataFrame, shown: pl.DataFrame, note: str = "") -> Panel:
+    """Of some of the standings."""
     median = standings.select(MEDIAN.fill_null(pl.col("mean").median())).item()
     return Panel(
         "The track record of each place, the best first",
