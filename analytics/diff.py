@@ -13,6 +13,7 @@ from beliefwax.analytics.results.quality import PROGRESS
 from beliefwax.analytics.warnings import log
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.event_fields import ROW
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import Rules, rules_table
 
@@ -88,7 +89,7 @@ def _inputs(ledgers: Ledgers, stream: str) -> pl.DataFrame:
 
 def _digest(ledgers: Ledgers, stream: str) -> int:
     """Of the events, whatever their order and wherever they came from."""
-    event = pl.struct(pl.exclude([column.name for column in (*POSITION, SEQUENCE)]))
+    event = pl.struct(pl.exclude([column.name for column in (*POSITION, ROW, SEQUENCE)]))
     events = ledgers.scan(f"events_{stream}")
     return int(events.select(event.hash().sum()).collect(engine="streaming").item())
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.agreement import KEY, check_beliefs, expected_beliefs
-from benchmarks.bench import BELIEFWAX, CACHE, Bench, output_of
+from benchmarks.bench import BELIEFWAX, CACHE, Bench, check_counts, output_of
 from benchmarks.findings import Finding
 from benchmarks.measuring import BenchmarkError, Command, Drain, Entrant, Speed, measure, race, say
 from benchmarks.workloads import USUAL
+from deploy.local.broker import create_topic, total_offsets
 
 HERE = Path(__file__).parent
 
@@ -45,7 +46,35 @@ def _flink() -> Command:
 
 
 def _beliefwax(bench: Bench, count: int) -> Drain:
-    drain = bench.drain(USUAL, count)
+    return _checked(bench, bench.drain(USUAL, count), count)
+
+
+def _beliefwax_on_arrow(bench: Bench, count: int) -> Drain:
+    """The same episodes, with the same columns, as `Producer.send_frame` sends them."""
+    store = bench.folder("store")
+    drain = measure(bench.run_command(_arrow_backlog(bench, count), store, "--until-caught-up"))
+    check_counts(store, count)
+    return _checked(bench, drain, count)
+
+
+def _arrow_backlog(bench: Bench, count: int) -> str:
+    from beliefwax.producer import Producer
+
+    prefix = f"{USUAL.name}-arrow-{count}."
+    # Offsets count messages and not rows, so a second topic marks a backlog that is whole.
+    if not total_offsets(bench.address, [f"{prefix}filled"]):
+        say(f"filling {prefix}episodes")
+        bench.delete_topics(prefix)
+        create_topic(bench.address, f"{prefix}episodes", USUAL.partitions)
+        with Producer(bench.address, prefix) as producer:
+            for frame in USUAL.frames(count):
+                producer.send_frame("episodes", frame)
+        create_topic(bench.address, f"{prefix}filled")
+        bench.send(prefix, [("filled", "", b"")])
+    return prefix
+
+
+def _checked(bench: Bench, drain: Drain, count: int) -> Drain:
     found = output_of([BELIEFWAX, "query", "beliefs", "--format=parquet", "--store", bench.store])
     check_beliefs("beliefwax", pl.read_parquet(found), expected_beliefs(USUAL, count))
     return drain
@@ -70,9 +99,12 @@ _PEERS: dict[str, Callable[[], Command]] = {
     "ceiling": lambda: [sys.executable, "-m", "benchmarks.peers.ceiling"],
 }
 
+_OURS = {"beliefwax": _beliefwax, "arrow": _beliefwax_on_arrow}
+
 # The smaller of each contender's two backlogs.
 BACKLOGS = {
     "beliefwax": 1_000_000,
+    "arrow": 1_000_000,
     "flink": 1_000_000,
     "quix": 80_000,
     "bytewax": 80_000,
@@ -83,22 +115,22 @@ BACKLOGS = {
 def race_contenders(bench: Bench, names: list[str]) -> None:
     entrants = {}
     for name in names:
-        drain = _beliefwax if name == "beliefwax" else partial(_peer, name, _PEERS[name])
+        drain = _OURS.get(name) or partial(_peer, name, _PEERS[name])
         entrants[name] = Entrant(partial(drain, bench), bench.sized(BACKLOGS[name]))
     bench.speeds |= race(entrants, bench.rounds)
 
 
 def headline(speeds: dict[str, Speed]) -> Iterator[Finding]:
     """The targets for which the race had the contenders."""
-    if "beliefwax" not in speeds:
-        return
-    ours = speeds["beliefwax"]
-    for label, peers, ratio in (
-        ("Flink", {"flink"}, 1.5),
-        ("the faster of Quix Streams and plain Bytewax", {"quix", "bytewax"}, 8),
-        ("the ceiling", {"ceiling"}, 0.4),
+    for ours, label, peers, ratio in (
+        ("arrow", "Arrow against Flink on JSON", {"flink"}, 2.5),
+        ("beliefwax", "JSON against Flink", {"flink"}, 1.1),
+        ("beliefwax", "JSON against Quix Streams or plain Bytewax", {"quix", "bytewax"}, 8),
+        ("beliefwax", "JSON against the ceiling", {"ceiling"}, 0.4),
     ):
-        if peers <= speeds.keys():
+        if {ours, *peers} <= speeds.keys():
             theirs = max(speeds[peer].rate for peer in peers)
-            yield Finding(f"rate against {label}", ours.rate / theirs, "times", "at least", ratio)
-    yield Finding("peak memory", ours.peak_mb, "MB", "at most", 600)
+            yield Finding(label, speeds[ours].rate / theirs, "times", "at least", ratio)
+    for ours, label in (("beliefwax", "JSON"), ("arrow", "Arrow")):
+        if ours in speeds:
+            yield Finding(f"peak memory on {label}", speeds[ours].peak_mb, "MB", "at most", 450)

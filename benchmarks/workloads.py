@@ -48,12 +48,15 @@ class Episodes:
 
     def records(self, count: int) -> Iterator[Record]:
         for frame in self.frames(count):
-            values = frame.select(pl.struct(pl.all()).struct.json_encode().cast(pl.Binary))
-            lines = values.to_series().to_list()
-            if self.bad_every:
-                spoilt = slice(self.bad_every - 1, None, self.bad_every)
-                lines[spoilt] = [_spoil(line, n) for n, line in enumerate(lines[spoilt])]
-            yield from zip(self.streams * len(lines), frame["owner_agent_id"], lines, strict=True)
+            yield from self.as_json(frame)
+
+    def as_json(self, frame: pl.DataFrame) -> Iterator[Record]:
+        values = frame.select(pl.struct(pl.all()).struct.json_encode().cast(pl.Binary))
+        lines = values.to_series().to_list()
+        if self.bad_every:
+            spoilt = slice(self.bad_every - 1, None, self.bad_every)
+            lines[spoilt] = [_spoil(line, n) for n, line in enumerate(lines[spoilt])]
+        return zip(self.streams * len(lines), frame["owner_agent_id"], lines, strict=True)
 
     def bad_records(self, count: int) -> int:
         return count // self.bad_every if self.bad_every else 0
@@ -71,14 +74,17 @@ class Episodes:
     def _frame(self, rng: np.random.Generator, index: Any, beliefs: Any) -> pl.DataFrame:
         size = len(index)
 
-        def share(least: float = 0.0) -> pl.Series:
+        def fraction(least: float = 0.0) -> pl.Series:
             return pl.Series(rng.uniform(least, 1, size).round(2))
 
         def pick(odds: dict[str, float]) -> pl.Series:
             return pl.Series(list(odds)).gather(rng.choice(len(odds), size, p=list(odds.values())))
 
         tag = pick(QUEUE_TAGS)
-        tags = [tag, pl.when((tag == "queue_fight") & (share() < 0.3)).then(pl.lit("guard_brutal"))]
+        tags = [
+            tag,
+            pl.when((tag == "queue_fight") & (fraction() < 0.3)).then(pl.lit("guard_brutal")),
+        ]
         if self.extra_tags:
             tags.append(pick(dict.fromkeys(self.extra_tags, 1 / len(self.extra_tags))))
         return pl.select(
@@ -89,22 +95,22 @@ class Episodes:
             location_id=pl.format("depot:{}", pl.Series(beliefs % self.places)),
             channel=pick(CHANNELS),
             verb=tag.str.to_uppercase(),
-            emotion=pl.struct(valence=share(-1), arousal=share(), threat=share()),
+            emotion=pl.struct(valence=fraction(-1), arousal=fraction(), threat=fraction()),
             # No episode weighs so little that the rules ignore it.
-            importance=share(0.2),
-            reliability=share(0.4),
+            importance=fraction(0.2),
+            reliability=fraction(0.4),
             tags=pl.concat_list(tags).list.drop_nulls(),
             details=pl.struct(wait_ticks=pl.Series(rng.integers(300, size=size))),
         )
 
 
-def _spoil(line: bytes, turn: int) -> bytes:
+def _spoil(line: bytes, number: int) -> bytes:
     return (
         line[:-20],
         line.replace(b'"importance":', b'"importance":7,"was":'),
         line.replace(b'"owner_agent_id"', b'"owner"'),
         line.replace(b'"channel":"', b'"channel":"NO_'),
-    )[turn % 4]
+    )[number % 4]
 
 
 Event = tuple[str, str, dict[str, Any]]  # stream, key, fields other than id and time

@@ -12,7 +12,7 @@ from beliefwax.connectors.kafka.positions import Subscription
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.dry_run import Trial, dry_run
 from beliefwax.flows.pinning import for_store
-from beliefwax.schemas.event_fields import DATED_BY_KAFKA
+from beliefwax.schemas.event_fields import DATED_BY_KAFKA, ROW
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import load_rules
 from beliefwax.schemas.wording import counted, printable, shortened
@@ -20,7 +20,7 @@ from beliefwax.schemas.wording import counted, printable, shortened
 log = logging.getLogger(__name__)
 
 _VERDICTS = {"dead_letters": "would be a dead letter", "duplicates": "would be a duplicate"}
-_BOOKKEEPING = {column.name for column in (*POSITION, SEQUENCE, DATED_BY_KAFKA)}
+_BOOKKEEPING = {column.name for column in (*POSITION, ROW, SEQUENCE, DATED_BY_KAFKA)}
 _ROWS_SHOWN = 5
 
 
@@ -48,7 +48,8 @@ def _lines(trial: Trial) -> list[str]:
     place = ":" if trial.partition is None else f"[{trial.partition}]@"
     verdict = _VERDICTS.get(trial.outcome, f"would be {trial.outcome}")
     reason = f": {trial.reason}" if trial.reason else ""
-    lines = [f"{trial.source}{place}{trial.offset} {verdict}{reason}"]
+    row = "" if trial.row is None else f"#{trial.row}"
+    lines = [f"{trial.source}{place}{trial.offset}{row} {verdict}{reason}"]
     if trial.event is None:
         return [*lines, f"  record: {shortened(trial.original.decode(errors='replace'), 400)}"]
     lines.append(f"  event: {_pairs(trial.event, {})}")

@@ -77,6 +77,7 @@ def export_dead_letters(
 
 def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:
     from beliefwax.schemas.decoding.records import unframed
+    from beliefwax.schemas.frames import MARKER
 
     deadline = time.monotonic() + _REGISTRY_TIMEOUT
     while registry and not registry.knows(records):
@@ -89,6 +90,7 @@ def _lines(records: list[bytes], registry: "Registry | None") -> list[bytes]:
             text = unframed(registry.as_json(record) if registry else record)
         except InvalidEvent:
             continue
-        if text.strip():  # in JSON, a line break is only ever white space
+        # In JSON, a line break is only ever white space.
+        if text.strip() and not text.startswith(MARKER):
             lines.append(text.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
     return lines

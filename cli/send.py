@@ -48,6 +48,9 @@ def send(
     kafka_config: KafkaConfigOption = None,
     rules: RulesOption = None,
     map_file: MapOption = None,
+    arrow: Annotated[
+        bool, typer.Option("--arrow", help="Send many events in each message, as Arrow.")
+    ] = False,
     dry_run: DryRunOption = False,
     backslash_quotes: BackslashQuotesOption = False,
     store: StoreOption = DEFAULT_STORE,
@@ -80,7 +83,7 @@ def send(
     settings = kafka_settings(kafka, topic_prefix, kafka_config)
     summary = _Summary()
     with Delivery(settings, partitions if create_topics else None) as delivery:
-        summary.follow(send_files(inputs, found, delivery, chosen_rules), size)
+        summary.follow(send_files(inputs, found, delivery, chosen_rules, as_arrow=arrow), size)
     summary.conclude(kafka, topic_prefix)
 
 

@@ -17,7 +17,7 @@ from beliefwax.cli.app import app
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.flows.process.metrics import CATALOGUE
 from beliefwax.schemas.catalog import STREAMS, ledgers
-from beliefwax.schemas.event_fields import DATED_BY_KAFKA, VERDICT
+from beliefwax.schemas.event_fields import DATED_BY_KAFKA, ROW, VERDICT
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import default_text, load_rules
 from beliefwax.schemas.tables import ARROW_TYPES
@@ -103,7 +103,7 @@ def ledger_columns() -> str:
         + columns(ledger.columns[:-4] if ledger.columns[-4:] == added else ledger.columns)
         for name, ledger in declared.items()
     )
-    kept = columns((DATED_BY_KAFKA, *POSITION, *VERDICT))
+    kept = columns((DATED_BY_KAFKA, *POSITION, ROW, *VERDICT))
     return (
         f"Every model's ledger ends with these columns:\n\n{columns(added)}{own}\n"
         "### events_STREAM\n\nOne row per decoded record, whatever came of it. It has a column for "

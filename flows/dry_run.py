@@ -41,6 +41,7 @@ class Trial(NamedTuple):
     source: str
     partition: int | None
     offset: int
+    row: int | None
     original: bytes
     event: dict[str, Any] | None
     outcome: str
@@ -118,7 +119,8 @@ def _trial(record: Records | TableRows, items: list[Any]) -> Trial:
     ]
     partition = None if record.partitions is None else int(record.partitions[0])
     event = events[0] if events else None
-    where = (record.source, partition, int(record.offsets[0]))
+    in_frame = None if record.rows is None else int(record.rows[0])
+    where = (record.source, partition, int(record.offsets[0]), in_frame)
     return Trial(*where, record.original(0), event, outcome, reason, rows)
 
 

@@ -5,6 +5,7 @@ The parts of a `Delta` are in `beliefwax.schemas.memory`; the updater's own dict
 
 from beliefwax.producer.client import Producer
 from beliefwax.producer.delivery import DeliveryError
+from beliefwax.producer.updater import EndpointError, Exchange, NotDistilled, distill
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
 from beliefwax.schemas.memory import Delta
 from beliefwax.schemas.places import Emotion, Episode
@@ -18,11 +19,15 @@ __all__ = [
     "DeliveryError",
     "Delta",
     "Emotion",
+    "EndpointError",
     "Episode",
+    "Exchange",
     "InvalidEvent",
     "Merge",
+    "NotDistilled",
     "Producer",
     "Scene",
     "Veto",
     "Vital",
+    "distill",
 ]

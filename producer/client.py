@@ -3,10 +3,9 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 
 from beliefwax.connectors.kafka.settings import KafkaSettings
 from beliefwax.connectors.partitions import PARTITIONS
@@ -16,6 +15,10 @@ from beliefwax.schemas.decoding.normalise import MAX_DEPTH
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES, Decoder
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.events import Event
+from beliefwax.schemas.python_values import plain_value
+
+if TYPE_CHECKING:
+    from beliefwax.producer.frames import FrameSender
 
 _DECODERS = {stream: Decoder(kind) for stream, kind in STREAMS.items()}
 
@@ -46,6 +49,7 @@ class Producer:
         settings = KafkaSettings(address, topic_prefix, dict(config or {}))
         self._delivery = Delivery(settings, PARTITIONS if create_topics else None)
         self._routes: dict[type[Event], _Route] = {}
+        self._frame_senders: dict[str, FrameSender] = {}
 
     def __enter__(self) -> "Producer":
         return self
@@ -78,6 +82,25 @@ class Producer:
             checked.instant()  # refuses a year out of range
         self._delivery.send(topic, value, checked.key())
 
+    def send_frame(self, stream: str, frame: Any) -> None:
+        """Queue a table of one stream's events as Arrow, with no Python object for each.
+
+        `frame` is a DataFrame of Polars or pandas, anything else with the Arrow C stream
+        interface, or a dict of NumPy arrays. Its columns are named after the stream's fields.
+        Each key's rows stay in order, also with the events that `send` is given.
+
+        The flow judges the rows, and keeps a bad one as a dead letter. `InvalidEvent` means that
+        the columns are unfit or a row is too large, and the producer may go on.
+        """
+        if stream not in self._frame_senders:
+            from beliefwax.producer.frames import FrameSender  # loads pyarrow
+
+            if stream not in STREAMS:
+                raise InvalidEvent(f"no stream is named {stream!r}; give {', '.join(STREAMS)}")
+            topic = self._delivery.topics([stream])[stream]
+            self._frame_senders[stream] = FrameSender(self._delivery, stream, topic)
+        self._frame_senders[stream].send(frame)
+
     def flush(self) -> None:
         """Wait until Kafka has confirmed every event so far, or raise `DeliveryError`.
 
@@ -94,18 +117,12 @@ class Producer:
         return self._routes[kind]
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    raise TypeError(f"a {type(value).__name__} has no JSON form")
-
-
-_to_json = msgspec.json.Encoder(enc_hook=_plain).encode
+_to_json = msgspec.json.Encoder(enc_hook=plain_value).encode
 
 
 def _check_in_full(event: Event) -> Event:
     """As the flow would. `json` spells NaN out, where msgspec hides it in a null."""
-    fields = msgspec.to_builtins(event, enc_hook=_plain)
+    fields = msgspec.to_builtins(event, enc_hook=plain_value)
     text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
     checked = _DECODERS[event.stream].one(text.encode())
     # The flow lets these pass until a rule reads them, but they would be sent as null.

@@ -10,6 +10,7 @@ from beliefwax.schemas.events import Event, Instant
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE, Column, Json, Ledger
 
 DATED_BY_KAFKA = Column("dated_by_kafka", bool, "Whether `time` is the Kafka timestamp.")
+ROW = Column("row", int, "Its row in an Arrow message, from 0; null if it came by itself.")
 VERDICT = (
     Column("ended", str, "`applied`, `ignored`, `duplicate` or `refused`."),
     Column("why_ignored", str, "The reason, if it was ignored. A dead letter has its own."),
@@ -67,7 +68,7 @@ def events_ledger(event: type[Event]) -> Ledger:
     return Ledger(
         f"events_{event.stream}",
         f"One row per decoded record of `{event.stream}`, whatever came of it.",
-        (*event_columns(event), DATED_BY_KAFKA, *POSITION, *VERDICT),
+        (*event_columns(event), DATED_BY_KAFKA, *POSITION, ROW, *VERDICT),
     )
 
 

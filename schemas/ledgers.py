@@ -66,6 +66,7 @@ DEAD_LETTERS = Ledger(
         Column("reason", str, "Why it was refused."),
         Column("record", bytes, "The original bytes; of an oversized record, the first 64 KiB."),
         *POSITION,
+        Column("row", int, "Its row in an Arrow message, from 0; null if it came by itself."),
         Column("decoded", bool, "Whether it is a valid event, which its model then refused."),
     ),
 )

@@ -29,6 +29,8 @@ class Polled:
     source: str
     offsets: NDArray[np.int64]
     partitions: NDArray[np.int64] | None
+    rows: NDArray[np.int64] | None
+    """Each one's row in its Arrow message. One that came by itself has a negative row."""
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -38,12 +40,14 @@ class Polled:
         import pyarrow as pa
 
         count, partitions = len(indices), self.partitions
+        rows = None if self.rows is None else self.rows[indices]
         return {
             "source": pa.repeat(self.source, count),
             "partition": pa.nulls(count, pa.int64())
             if partitions is None
             else pa.array(partitions[indices]),
             "offset": pa.array(self.offsets[indices]),
+            "row": pa.nulls(count, pa.int64()) if rows is None else pa.array(rows, mask=rows < 0),
         }
 
 
@@ -62,6 +66,7 @@ class Records(Polled):
     """By index, the reason for each record that its source could not turn into JSON."""
     originals: Mapping[int, bytes] = field(default_factory=dict)
     """By index, the bytes that were read, where `values` has JSON that was made from them."""
+    rows: NDArray[np.int64] | None = None
 
     @property
     def nbytes(self) -> int:

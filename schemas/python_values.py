@@ -14,7 +14,7 @@ _encode = json.JSONEncoder().encode  # msgspec would write NaN as null, and so h
 
 def to_json(value: Any) -> bytes:
     """For the decoder to judge. Takes NumPy's values too. Raises `InvalidEvent`."""
-    return _encode(msgspec.to_builtins(value, enc_hook=_plain)).encode()
+    return _encode(msgspec.to_builtins(value, enc_hook=plain_value)).encode()
 
 
 def several(events: Any) -> Iterable[Any]:
@@ -22,7 +22,8 @@ def several(events: Any) -> Iterable[Any]:
     return [events] if isinstance(events, Mapping | msgspec.Struct) else events
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
+    """msgspec's hook for a value that it cannot write. Raises `InvalidEvent`."""
     if isinstance(value, np.floating):
         return float(str(value))  # a 32-bit 0.8 stays 0.8, as it does in a table
     if isinstance(value, np.datetime64):
@@ -35,7 +36,7 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if hasattr(value, "isoformat"):  # such as pandas' Timestamp
         return value.isoformat()
-    raise InvalidEvent(f"a {type(value).__name__} has no form in JSON; give text or a number")
+    raise InvalidEvent(f"`{type(value).__name__}` has no JSON form; give text or a number")
 
 
 def id_text(value: Any) -> str:

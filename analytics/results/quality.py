@@ -64,10 +64,12 @@ def status(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 
 def dead_letters(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    where = ("source", "partition", "offset", "row")
+    position = pl.concat_str(POSITION, "row", separator="#", ignore_nulls=True)
     return (
         query.matching(ledgers.scan("dead_letters"))
-        .sort("stream", "source", "partition", "offset")
-        .select("stream", POSITION, "reason", "record", "source", "partition", "offset")
+        .sort("stream", *where)
+        .select("stream", position, "reason", "record", *where)
     )
 
 

@@ -2,8 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import msgspec
+import polars as pl
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from benchmarks.bench import BELIEFWAX, Bench
 from benchmarks.findings import Finding
@@ -17,7 +20,7 @@ from benchmarks.measuring import (
     race,
 )
 from benchmarks.peers import ceiling
-from benchmarks.workloads import USUAL
+from benchmarks.workloads import CHUNK, USUAL
 from deploy.local.broker import total_offsets
 
 BACKLOG = 200_000
@@ -45,6 +48,26 @@ def typed_producer(bench: Bench) -> Iterator[Finding]:
     yield from _against_bare(bench, bare, typed)
 
 
+def frames(bench: Bench) -> Iterator[Finding]:
+    """Both sides are handed the same Polars frames. The bare one writes each row as JSON."""
+    from beliefwax.producer import Producer
+
+    tables = list(USUAL.frames(5 * bench.sized(BACKLOG)))
+
+    def first(count: int) -> Iterator[pl.DataFrame]:
+        return (table[: max(0, count - n * CHUNK)] for n, table in enumerate(tables))
+
+    def bare(prefix: str, count: int) -> None:
+        bench.send(prefix, chain.from_iterable(map(USUAL.as_json, first(count))))
+
+    def arrow(prefix: str, count: int) -> None:
+        with Producer(bench.address, topic_prefix=prefix) as producer:
+            for table in first(count):
+                producer.send_frame("episodes", table)
+
+    yield from _against_bare(bench, bare, arrow, least=1)
+
+
 def send(bench: Bench) -> Iterator[Finding]:
     """The bare side decodes each line too, since it needs the key."""
     small = bench.sized(BACKLOG)
@@ -62,7 +85,9 @@ def send(bench: Bench) -> Iterator[Finding]:
     yield from _against_bare(bench, bare, command)
 
 
-def _against_bare(bench: Bench, bare: Sender, ours: Sender) -> Iterator[Finding]:
+def _against_bare(
+    bench: Bench, bare: Sender, ours: Sender, least: float = 0.5
+) -> Iterator[Finding]:
     def entrant(sender: Sender) -> Entrant:
         def drain(count: int) -> Drain:
             prefix = bench.empty_topics("episodes")
@@ -70,7 +95,7 @@ def _against_bare(bench: Bench, bare: Sender, ours: Sender) -> Iterator[Finding]
                 started = time.monotonic()
                 sender(prefix, count)
                 seconds = time.monotonic() - started
-            if (found := total_offsets(bench.address, [f"{prefix}episodes"])) != count:
+            if (found := _episodes_in(bench, f"{prefix}episodes")) != count:
                 raise BenchmarkError(f"{found:,} of {count:,} episodes arrived")
             return Drain(seconds, peak_mb=0)
 
@@ -80,5 +105,21 @@ def _against_bare(bench: Bench, bare: Sender, ours: Sender) -> Iterator[Finding]
     rate = speeds["beliefwax"].rate
     yield Finding("rate", rate, "a second")
     yield Finding(
-        "rate against the bare client", rate / speeds["bare"].rate, "times", "at least", 0.5
+        "rate against the bare client", rate / speeds["bare"].rate, "times", "at least", least
     )
+
+
+def _episodes_in(bench: Bench, topic: str) -> int:
+    from beliefwax.schemas.frames import MARKER
+    from beliefwax.schemas.frames.headers import contents
+
+    left, episodes = total_offsets(bench.address, [topic]), 0
+    with Consumer({"bootstrap.servers": bench.address, "group.id": "unused"}) as consumer:
+        consumer.assign([TopicPartition(topic, n, OFFSET_BEGINNING) for n in range(4)])
+        while left and (messages := consumer.consume(min(left, 1000), 30)):
+            values = [message.value() or b"" for message in messages]
+            if not values[0].startswith(MARKER):  # JSON: a message each
+                return left
+            left -= len(values)
+            episodes += sum(contents(value).rows for value in values)
+    return episodes

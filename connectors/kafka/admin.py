@@ -90,16 +90,17 @@ class Admin:
 
     def maybe_compacted(self, names: Iterable[str]) -> list[str]:
         """Those that are compacted, or whose settings an ACL hides."""
-        resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
-        found = []
-        for topic, future in self._client.describe_configs(resources).items():
-            try:
-                policy = self._wait(future)["cleanup.policy"].value
-            except (KafkaException, KeyError):
-                policy = "compact"
-            if "compact" in policy:
-                found.append(topic.name)
-        return found
+        return [n for n in names if "compact" in self.config(n).get("cleanup.policy", "compact")]
+
+    def config(self, name: str) -> dict[str, str]:
+        """A topic's settings; none if an ACL hides them."""
+        [future] = self._client.describe_configs(
+            [ConfigResource(ConfigResource.Type.TOPIC, name)]
+        ).values()
+        try:
+            return {key: entry.value for key, entry in self._wait(future).items()}
+        except KafkaException:
+            return {}
 
     def create_inputs(self, names: Iterable[str], partitions: int) -> None:
         """Create topics that take any record that the flow does."""

@@ -65,11 +65,13 @@ class Fetcher:
         self.assigned: set[Partition] = set()
         self.is_cut_off = False
         """It lost the whole cluster, which may come back with other logs. It gives no more."""
+        self.has_large_messages = False
         self._count_error = on_error
         self._has_fetched = False
         self._to_compare: dict[Partition, LastRecord] = {}
         self._resuming_at: dict[Partition, int] = {}
         self._damaged: set[Partition] = set()
+        self._put_back: list[Any] = []
         required = _REQUIRED | {"group.id": group, "error_cb": self._on_error}
         self._consumer = kafka.client(
             Consumer, required, _PREFERRED | {"fetch.wait.max.ms": wait_ms}
@@ -84,6 +86,7 @@ class Fetcher:
         """Start, or start again, at `offset`. With no `last` record, nothing can be checked."""
         if where in self.assigned:
             self._consumer.incremental_unassign([TopicPartition(*where)])
+        self._put_back = [m for m in self._put_back if (m.topic(), m.partition()) != where]
         self._to_compare.pop(where, None)
         self._resuming_at.pop(where, None)
         if offset is None:
@@ -95,12 +98,22 @@ class Fetcher:
 
     def fetch(self, count: int, wait: float) -> list[Message]:
         """New records, ends of partitions, and errors. Raises `Diverged`."""
-        fetched = self._consumer.consume(count, wait)
+        if self._put_back:
+            fetched, self._put_back = self._put_back, []
+            return fetched
+        if self.has_large_messages:  # `count` of them would never come, so waiting would be idling
+            fetched = self._consumer.consume(count, 0) or self._consumer.consume(1, wait)
+        else:
+            fetched = self._consumer.consume(count, wait)
         self._has_fetched = self._has_fetched or bool(fetched)
         if self.is_checking and not self.is_cut_off:
             outdated: set[Partition] = set()
             fetched = [message for message in fetched if self._is_news(message, outdated)]
         return [] if self.is_cut_off else fetched
+
+    def put_back(self, messages: list[Message]) -> None:
+        """The last ones of a fetch, for the next to give again."""
+        self._put_back = messages
 
     def close(self) -> None:
         self._consumer.close()

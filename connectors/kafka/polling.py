@@ -12,6 +12,7 @@ from confluent_kafka import Message
 
 from beliefwax.connectors.kafka.admin import Offsets, Partition
 from beliefwax.connectors.kafka.fetching import Fetcher
+from beliefwax.connectors.kafka.frames import Frames, has_frames
 from beliefwax.connectors.kafka.wire import framed_values
 from beliefwax.schemas.arrays import ColumnBuilder
 
@@ -32,6 +33,7 @@ class Messages:
 
 @dataclass
 class Poll:
+    frames: Frames
     by_topic: dict[str, Messages] = field(default_factory=lambda: defaultdict(Messages))
     last: dict[Partition, Message] = field(default_factory=dict)
     """The last record of each partition."""
@@ -47,12 +49,20 @@ def poll(
     stop_at: Offsets | None,
     wait: float,
     *,
+    frames: Frames,
     has_registry: bool,
 ) -> Poll:
     """Take what the fetcher has before `stop_at`, until some topic has given its `sizes`."""
-    polled, deadline = Poll(), time.monotonic() + _LONGEST_POLL
+    polled, deadline = Poll(frames), time.monotonic() + _LONGEST_POLL
     while True:
-        records = fetched = fetcher.fetch(_FETCH_SIZE, wait)
+        fetched = fetcher.fetch(_FETCH_SIZE, wait)
+        if fetched:
+            fetcher.has_large_messages = has_frames(fetched)
+        if fetcher.has_large_messages:
+            taken = frames.unpack(fetched, sizes, deadline)
+            fetcher.put_back(fetched[taken:])
+            fetched = fetched[:taken]
+        records = fetched
         if events := list(filter(Message.error, fetched)):
             polled.events += events
             records = [message for message in fetched if message.error() is None]
@@ -63,7 +73,8 @@ def poll(
             if run:
                 _add(polled, where, run, framed_values(run, has_registry=has_registry))
         is_full = any(len(each.values) >= sizes[topic] for topic, each in polled.by_topic.items())
-        if is_full or len(fetched) < _FETCH_SIZE or time.monotonic() > deadline:
+        is_dry = len(fetched) < (1 if fetcher.has_large_messages else _FETCH_SIZE)
+        if is_full or frames.is_full or is_dry or time.monotonic() > deadline:
             return polled
 
 

@@ -5,10 +5,10 @@ nothing in an outage, and builds an object per message.
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from confluent_kafka import KafkaError
@@ -21,10 +21,14 @@ from beliefwax.connectors.kafka.errors import (
     raise_if_lasting,
 )
 from beliefwax.connectors.kafka.fetching import Fetcher, LastRecord
+from beliefwax.connectors.kafka.frames import Frames
 from beliefwax.connectors.kafka.polling import Messages, Poll, poll
 from beliefwax.connectors.kafka.positions import Positions, ReaderState
 from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.schemas.messages import Counters, Origin, Records
+
+if TYPE_CHECKING:
+    from beliefwax.schemas.decoding.tables import TableRows
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +65,7 @@ class KafkaReader:
     def behind(self) -> bool:
         return bool(self._behind) and self._watch.reachable and not (self.done or self._held)
 
-    def poll(self, counters: Counters, enough: Mapping[str, int]) -> list[Records]:
+    def poll(self, counters: Counters, enough: Mapping[str, int]) -> "list[Records | TableRows]":
         if self._probes_seen != self._watch.probes:
             self._probes_seen = self._watch.probes
             self._follow_topics(counters)
@@ -121,11 +125,16 @@ class KafkaReader:
 
     def _read(
         self, fetcher: Fetcher, counters: Counters, enough: Mapping[str, int]
-    ) -> list[Records]:
-        registry = self._watch.registry
+    ) -> "list[Records | TableRows]":
+        registry, is_mapped = self._watch.registry, bool(self._subscription.mapped)
         sizes = {topic: min(enough[s] for s in streams) for topic, streams in self._streams.items()}
         polled = self._held or poll(
-            fetcher, sizes, self._stop_at, 0.01 if self.behind else 0, has_registry=bool(registry)
+            fetcher,
+            sizes,
+            self._stop_at,
+            0.01 if self.behind else 0,
+            frames=Frames({} if is_mapped else self._streams),
+            has_registry=bool(registry),
         )
         if registry is not None:
             values = chain.from_iterable(each.values for each in polled.by_topic.values())
@@ -140,27 +149,37 @@ class KafkaReader:
         taken = [
             records
             for topic, messages in polled.by_topic.items()
-            for records in self._take(topic, messages, counters)
-            if records.values
+            for records in self._take(topic, messages, polled.frames, counters)
+            if len(records)
         ]
         for event in polled.events:
             self._on_event(event, counters)
         if registry is None:
             return taken
-        return [registry.decoded(each, is_mapped=bool(self._subscription.mapped)) for each in taken]
+        return [
+            registry.decoded(each, is_mapped=is_mapped) if isinstance(each, Records) else each
+            for each in taken
+        ]
 
-    def _take(self, topic: str, messages: Messages, counters: Counters) -> list[Records]:
+    def _take(
+        self, topic: str, messages: Messages, frames: Frames, counters: Counters
+    ) -> "Iterator[Records | TableRows]":
         values, times = messages.values, messages.times.array()
         offsets, partitions = messages.offsets.array(), messages.partitions.array()
         counts = np.bincount(partitions)
-        for partition in np.flatnonzero(counts).tolist():
-            self._report((topic, partition), int(counts[partition]), counters)
+        read = {p: int(counts[p]) for p in np.flatnonzero(counts).tolist()}
         if not all(values):
             keep = np.array([value is not None for value in values])
             self._count(topic, "ignored", int(np.count_nonzero(~keep)), "a tombstone", counters)
             values = list(compress(values, keep))
             offsets, partitions, times = offsets[keep], partitions[keep], times[keep]
-        return [Records(s, topic, values, offsets, partitions, times) for s in self._streams[topic]]
+        for stream in self._streams[topic]:
+            yield from frames.among(Records(stream, topic, values, offsets, partitions, times))
+        for partition, count in read.items():
+            where = (topic, partition)
+            self._report(
+                where, count + frames.further_rows(where, self._at.offsets[where]), counters
+            )
 
     def _advance(self, where: Partition, offset: int) -> None:
         if self._stop_at is not None:

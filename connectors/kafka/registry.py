@@ -65,7 +65,7 @@ class Registry:
         if min(records.values, default=b"") >= b"\2":  # none is framed
             return records
         fields = None if is_mapped else set(STREAMS[records.stream].__struct_encode_fields__)
-        values, refused = records.values.copy(), {}
+        values, refused = records.values.copy(), dict(records.refused)
         for index, value in enumerate(records.values):
             try:
                 values[index] = self.as_json(value, fields)

@@ -75,6 +75,7 @@ def take(table: TableRows, indices: NDArray[np.intp]) -> TableRows:
         original=lambda index: table.original(int(indices[index])),
         partitions=None if table.partitions is None else table.partitions[indices],
         broker_times=None if table.broker_times is None else table.broker_times[indices],
+        rows=None if table.rows is None else table.rows[indices],
         refused={at: table.refused[int(indices[at])] for at in refused},
     )
 

@@ -122,6 +122,7 @@ def _default_ids(rows: InputRows) -> pa.Array:
     table = rows.table
     if table.partitions is not None:
         parts = [table.source, _text(table.partitions), _text(table.offsets)]
+        parts += [] if table.rows is None else [_text(table.rows)]
     else:
         # Two pipes, or two files given to `send`, may begin alike and go on differently.
         cells = [_text(each) for each in table.columns.columns if each.type in _PLAIN_TYPES]

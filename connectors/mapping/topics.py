@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, TypedDict
 
+from beliefwax.connectors.mapping.frames import as_text
 from beliefwax.connectors.mapping.rows import Batch, InputRows, input_rows
 from beliefwax.connectors.mapping.spec import Map, other_map
 from beliefwax.connectors.mapping.types import ColumnTypes
 from beliefwax.connectors.reader import Reader
+from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.messages import Counters, Events
 
 _KEY = "maps"
@@ -63,7 +65,10 @@ class MappedTopics:
 
     def _rows(self, records: Any) -> InputRows:
         types = self._topics[records.source]["types"]
-        return input_rows(self._maps[records.stream], records, types)
+        mapped = self._maps[records.stream]
+        if isinstance(records, TableRows):
+            records = as_text(records, mapped.columns)
+        return input_rows(mapped, records, types)
 
 
 def check_topic_maps(topics: Topics, maps: Map, states: Iterable[Mapping[str, Any] | None]) -> None:

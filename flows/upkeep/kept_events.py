@@ -90,6 +90,6 @@ def _refused_again(stream: str, source: str, letters: list[dict[str, Any]]) -> R
         [letter[name] for letter in letters] for name in ("record", "offset", "partition", "reason")
     )
     in_topic = None if None in partitions else np.array(partitions)
-    return Records(
-        stream, source, values, np.array(offsets), in_topic, refused=dict(enumerate(reasons))
-    )
+    rows = np.array([-1 if letter["row"] is None else letter["row"] for letter in letters])
+    refused = dict(enumerate(reasons))
+    return Records(stream, source, values, np.array(offsets), in_topic, refused=refused, rows=rows)

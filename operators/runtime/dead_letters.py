@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.event_columns import to_events
-from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES, POSITION
+from beliefwax.schemas.ledgers import DEAD_LETTERS, MAX_KEPT_BYTES
 from beliefwax.schemas.messages import Counters, Rows
 from beliefwax.schemas.tables import arrow_schema
 
@@ -27,9 +27,11 @@ def dead_letters(
     for reason in reasons:
         counters.count(stream, "dead_letters", 1, reason.partition(" (byte ")[0])
     records = [v[:MAX_KEPT_BYTES] if len(v) > MAX_RECORD_BYTES else v for _, v in letters]
-    columns = [[stream] * len(letters), reasons, records, *(positions[c.name] for c in POSITION)]
-    columns.append([decoded] * len(letters))
-    return Rows(DEAD_LETTERS.name, pa.record_batch(columns, schema=arrow_schema(DEAD_LETTERS)))
+    own: dict[str, Sequence[object]] = {"reason": reasons, "record": records}
+    own |= {"stream": [stream] * len(letters), "decoded": [decoded] * len(letters)}
+    schema = arrow_schema(DEAD_LETTERS)
+    columns = [own[name] if name in own else positions[name] for name in schema.names]
+    return Rows(DEAD_LETTERS.name, pa.record_batch(columns, schema=schema))
 
 
 def refused_events(

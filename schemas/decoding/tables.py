@@ -44,7 +44,8 @@ class TableRows(Polled):
     decimal_mark: str | None = "."
     """None where `1.234` may be over a thousand."""
     exact: bool = False
-    """The table is a store's own, so its text is taken as it is."""
+    """The table is a store's own, or an Arrow message, so its text is taken as it is."""
+    rows: Integers | None = None
 
     @property
     def nbytes(self) -> int:

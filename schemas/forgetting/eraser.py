@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from beliefwax.schemas.forgetting.columns import OWNERS
 from beliefwax.schemas.forgetting.mentions import Mentions
 from beliefwax.schemas.forgetting.subjects import Kind, Subject, digest
+from beliefwax.schemas.frames import MARKER
 from beliefwax.schemas.memory import plain_text
 
 Mask = NDArray[np.bool_]
@@ -121,6 +122,8 @@ class Eraser:
 
     def _may_be_own(self, record: bytes) -> bool:
         """One that cannot be parsed does not say whose it is, so there a mention is enough."""
+        if record.startswith(MARKER):  # a whole Arrow frame, which cannot even be searched
+            return True
         with suppress(ValueError, RecursionError):
             fields = msgspec.json.decode(record, type=dict[str, Any])
             owners = [

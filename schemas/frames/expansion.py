@@ -46,7 +46,7 @@ def _sizes(flat: pa.Array) -> NDArray[np.float64]:
         sizes = np.abs(np.diff(_buffer(flat, width, len(flat) + 1).astype(np.float64)))
     else:
         sizes = np.full(len(flat), 0 if types.is_null(kind) else kind.bit_width // 8)
-    return np.add(sizes, VALUE_BYTES, dtype=np.float64)
+    return sizes.astype(np.float64) + VALUE_BYTES
 
 
 def _buffer(column: pa.Array, dtype: Any, count: int | None = None) -> NDArray[Any]:

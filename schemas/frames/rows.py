@@ -17,11 +17,12 @@ def frame_rows(
     offsets: Integers,
     partitions: Integers | None = None,
     broker_times: Integers | None = None,
+    rows: Integers | None = None,
 ) -> TableRows:
     """Each array has an entry for each row. Text is taken as it is, as in JSON."""
     original = _Originals(stream, columns)
     return TableRows(
-        stream, source, columns, offsets, original, partitions, broker_times, exact=True
+        stream, source, columns, offsets, original, partitions, broker_times, exact=True, rows=rows
     )
 
 

@@ -46,7 +46,7 @@ def unpack(frame: bytes, stream: str | None) -> pa.RecordBatch:
         batches = list(pa.ipc.open_stream(frame, options=_OPTIONS))
         for batch in batches:
             batch.validate()  # that each buffer is long enough to be measured
-            nbytes += sum(expanded_bytes(batch.column(at)) for at in conversion.changed)
+            nbytes += int(sum(expanded_bytes(batch.column(at)) for at in conversion.changed))
             if nbytes > MAX_UNPACKED_BYTES:
                 raise InvalidEvent(_TOO_LARGE)
         return joined([_converted(batch, conversion) for batch in batches], conversion.schema)
@@ -68,9 +68,9 @@ def plain(column: pa.Array) -> pa.Array:
     if types.is_run_end_encoded(column.type):
         runs = pa.RunEndEncodedArray.from_arrays(column.run_ends, plain(column.values))
         return pc.run_end_decode(runs.slice(column.offset, len(column)))
-    if "dictionary<values=" in str(column.type):  # Arrow cannot look up a view, which Polars gives
-        column = column.cast(_with_plain_dictionaries(column.type))
-    return arrow_values.simplified(column)
+    for kind in _casts(column.type):
+        column = column.cast(kind)
+    return column
 
 
 def check_schema(schema: pa.Schema, stream: str | None) -> None:
@@ -104,6 +104,14 @@ def _converted(batch: pa.RecordBatch, conversion: _Conversion) -> pa.RecordBatch
     for at in conversion.changed:
         columns[at] = plain(columns[at])
     return pa.RecordBatch.from_arrays(columns, schema=conversion.schema)
+
+
+@lru_cache(maxsize=256)
+def _casts(kind: pa.DataType) -> list[pa.DataType]:
+    # Arrow cannot look up a view in a dictionary, and that is what Polars' categories are.
+    steps = [_with_plain_dictionaries(kind)] if "dictionary<" in str(kind) else []
+    steps.append(arrow_values.simplified(pa.nulls(0, steps[0] if steps else kind)).type)
+    return [step for step in steps if step != kind]
 
 
 def _with_plain_dictionaries(kind: pa.DataType) -> pa.DataType:

@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -28,7 +29,7 @@ ODD_RECORDS = {
     ],
     "scenes": [{"id": "late", "room": "empty", "type": "leave", "actor": "nobody"}],
 }
-POSITIONS = ("source", "partition", "offset", "seq")
+POSITIONS = ("source", "partition", "offset", "row", "seq")
 
 
 def send(broker, prefix, *arguments, **options):
@@ -43,14 +44,15 @@ def drain(broker, prefix, store):
     return Store(store)
 
 
-def assert_same_results(store, expected):
+def assert_same_results(store, expected, but=()):
     for ledger in ("belief_updates", "scene_updates", "memory_changes", "vital_updates"):
         frames = (each.ledger(ledger).drop(POSITIONS, strict=False) for each in (store, expected))
         assert_frame_equal(*(frame.sort(frame.columns) for frame in frames), check_exact=True)
     by = "day,engineer,repo,kind"
     assert_frame_equal(store.team_yield(by=by), expected.team_yield(by=by))
     letters = [
-        each.ledger("dead_letters").drop(POSITIONS, strict=False) for each in (store, expected)
+        each.ledger("dead_letters").drop(*POSITIONS, *but, strict=False)
+        for each in (store, expected)
     ]
     assert_frame_equal(*letters, check_row_order=False)
     assert len(letters[0]) == 5
@@ -82,6 +84,25 @@ def test_send_then_run_equals_a_run_over_the_files(broker, prefix, files, tmp_pa
     assert {message.partition() for message in messages} == {0, 1, 2}
     keys = {message.value(): message.key() for message in messages}
     assert [keys[line] for line in lines[-5:]] == [None, None, None, b"agent-1", b"12"]
+
+
+def test_send_as_arrow_then_run_equals_a_run_over_the_files(broker, prefix, files, tmp_path):
+    folder, expected = files
+    done = send(broker, prefix, folder, "--arrow", "--create-topics", "--partitions", 3)
+    store = drain(broker, prefix, tmp_path)
+    assert_same_results(store, expected, but=["record"])  # a row is written anew, as JSON
+    own_time = pl.when(~pl.col("dated_by_kafka")).then("time").alias("time")
+    for ledger in (f"events_{stream}" for stream in STREAMS):
+        kept = (
+            each.ledger(ledger).with_columns(own_time).drop(*POSITIONS, "dated_by_kafka")
+            for each in (store, expected)
+        )
+        assert_frame_equal(*kept, check_row_order=False, check_exact=True)
+    counts = (each.query("status").drop("position", "lag", "updated") for each in (store, expected))
+    assert_frame_equal(*counts)
+    assert "episodes.jsonl:1123: importance: expected" in done.stderr
+    assert "episodes: 1,125, 4 of them bad" in done.stderr
+    assert len(read_topic(broker, prefix + "episodes")) < 20
 
 
 def test_kcat_then_run_equals_a_run_over_the_files(broker, prefix, files, tmp_path):
