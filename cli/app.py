@@ -1,28 +1,53 @@
 """The list of commands. Each imports its library when called, so that --help is quick."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from beliefwax.cli import (
+    dead_letters,
+    definitions,
     demo,
     diff,
     explain,
     export,
     forget,
     import_logs,
-    lake,
     prune,
     query,
     report,
-    rules,
     run,
     scenarios,
-    schema,
     send,
     simulate,
     upkeep,
 )
+
+GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Try it": [demo.demo, simulate.simulate, scenarios.scenarios],
+    "Coding agents' logs": [import_logs.import_logs],
+    "Your own log": [run.run, definitions.rules, dead_letters.export_dead_letters],
+    "A stream from your agents": [send.send, definitions.schema],
+    "Ask a store": [
+        report.report,
+        query.query,
+        explain.explain,
+        diff.diff,
+        query.sql,
+        query.status,
+        query.analyze,
+    ],
+    "Look after a store": [
+        upkeep.backup,
+        upkeep.verify,
+        upkeep.replay,
+        prune.prune,
+        forget.forget,
+        export.export,
+    ],
+}
+_NAMES = {"import_logs": "import"}  # a keyword in Python
 
 app = typer.Typer(
     help="What your agents have come to believe, and why. Start with `beliefwax demo`.",
@@ -50,28 +75,6 @@ def _global_options(
     pass
 
 
-for command in (
-    simulate.simulate,
-    scenarios.scenarios,
-    demo.demo,
-    send.send,
-    run.run,
-    query.query,
-    explain.explain,
-    diff.diff,
-    report.report,
-    query.sql,
-    query.analyze,
-    query.status,
-    export.export_dead_letters,
-    upkeep.replay,
-    forget.forget,
-    prune.prune,
-    upkeep.backup,
-    upkeep.verify,
-    lake.export,
-    rules.rules,
-    schema.schema,
-):
-    app.command()(command)
-app.command("import")(import_logs.import_logs)
+for group, commands in GROUPS.items():
+    for command in commands:
+        app.command(_NAMES.get(command.__name__), rich_help_panel=group)(command)

@@ -1,10 +1,20 @@
-"""The `schema` command."""
+"""The commands that print a definition: `rules` and `schema`."""
 
 from typing import Annotated
 
 import typer
 
 from beliefwax.cli.options import DEFAULT_STORE, StoreOption
+
+
+def rules(store: StoreOption = DEFAULT_STORE) -> None:
+    """Print the default rules, as a commented file to change.
+
+    Example: beliefwax rules > rules.toml
+    """
+    from beliefwax.schemas.rules import default_text
+
+    print(default_text(), end="")
 
 
 def schema(
