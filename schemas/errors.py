@@ -19,5 +19,6 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise BeliefwaxError(
-            f"{feature} needs {error.name}; add its extra: pip install '.[{extra}]'"
+            f"{feature} needs {error.name}, which comes with beliefwax[{extra}]; "
+            f"in the project's folder, run: pip install '.[{extra}]'"
         ) from None
