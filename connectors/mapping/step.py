@@ -1,8 +1,8 @@
 """The map step: an input's rows become rows of a stream's fields."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from beliefwax.connectors.mapping.epochs import read_epochs
 from beliefwax.connectors.mapping.rows import InputRows, take
 from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.messages import Counters
+from beliefwax.schemas.picked import Picked
 
 T = TypeVar("T")
 
@@ -25,21 +26,7 @@ _PLAIN_TYPES = (pa.string(), pa.int32(), pa.int64(), pa.float64())
 class _MappedRows(TableRows):
     def accepted(self, refused: Collection[int]) -> Sequence[bytes]:
         """An event that its model refuses must show the input's row, and not the map's work."""
-        return _Originals(self.original, np.delete(np.arange(len(self)), list(refused)))
-
-
-class _Originals(Sequence[bytes]):
-    """Each is made only if it is asked for."""
-
-    def __init__(self, original: Callable[[int], bytes], indices: NDArray[np.intp]) -> None:
-        self._original = original
-        self._indices = indices
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, at: Any) -> Any:
-        return self._original(int(self._indices[at]))
+        return Picked(self.original, np.delete(np.arange(len(self)), list(refused)))
 
 
 def map_step(items: Iterable[InputRows | T]) -> Iterator[TableRows | Counters | T]:

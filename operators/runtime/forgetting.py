@@ -1,13 +1,14 @@
 """The step that keeps a forgotten subject from coming back with the input."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from beliefwax.schemas.forgetting.eraser import ERASED, Eraser, Mask, as_counted
+from beliefwax.schemas.forgetting.eraser import ERASED, Eraser, as_counted
 from beliefwax.schemas.ledgers import DEAD_LETTERS
 from beliefwax.schemas.messages import Counters, Events, Rows
+from beliefwax.schemas.picked import Picked
 
 FORGOTTEN = "it is about a subject that was forgotten"
 
@@ -29,7 +30,8 @@ def forget_step(
             batch, gone = eraser.others(item.batch)
             counters.count(item.stream, "ignored", int(gone.sum()), FORGOTTEN)
             if len(batch):
-                originals = item.originals and _Kept(item.originals, ~gone)
+                kept = np.flatnonzero(~gone)
+                originals = item.originals and Picked(item.originals.__getitem__, kept)
                 batch = renamed.mentions.rows(batch) if renamed else batch
                 yield Events(item.stream, batch, originals)
         elif isinstance(item, Counters):
@@ -41,19 +43,6 @@ def forget_step(
     counters.counts = +counters.counts
     if counters:
         yield counters
-
-
-class _Kept(Sequence[bytes | None]):
-    """A table's rows are rendered only when they are asked for."""
-
-    def __init__(self, originals: Sequence[bytes | None], is_kept: Mask) -> None:
-        self._originals, self._indices = originals, np.flatnonzero(is_kept)
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._originals[int(self._indices[index])]
 
 
 def _recount(eraser: Eraser, letters: Rows, counters: Counters) -> None:
