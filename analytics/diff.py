@@ -15,7 +15,7 @@ from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.event_fields import ROW
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
-from beliefwax.schemas.rules import Rules, rules_table
+from beliefwax.schemas.rules import Rules, differences, rules_table
 
 KEYS = {
     "ranking": ("place",),
@@ -36,12 +36,12 @@ _LISTED_LAST = ("episodes", "agents", "outcomes")
 
 
 def compare(before: Ledgers, after: Ledgers, results: Sequence[str]) -> pl.DataFrame:
-    if differences := list(_input_differences(before, after)):
+    if unlike := list(_input_differences(before, after)):
         log.warning(
             "%s and %s read different input, so more than their rules may set them apart: %s.",
             before.folder.path,
             after.folder.path,
-            "; ".join(differences),
+            "; ".join(unlike),
         )
     parts = []
     for name in results or KEYS:
@@ -123,12 +123,4 @@ def _changes(before: pl.DataFrame, after: pl.DataFrame, keys: tuple[str, ...]) -
 
 def changed_rules(before: Rules, after: Rules) -> list[tuple[str, Any, Any]]:
     """Each rule that differs, by its dotted name, with both values."""
-    return list(_differences("", rules_table(before), rules_table(after)))
-
-
-def _differences(path: str, before: Any, after: Any) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            yield from _differences(f"{path}.{key}".lstrip("."), before.get(key), after.get(key))
-    elif before != after:
-        yield path, before, after
+    return list(differences(rules_table(before), rules_table(after)))

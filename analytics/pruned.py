@@ -8,10 +8,11 @@ import polars as pl
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result
 from beliefwax.analytics.results import pruned_beliefs, pruned_rows, pruned_totals
-from beliefwax.analytics.summary import Summary, spelt
+from beliefwax.analytics.summary import Summary
 from beliefwax.analytics.warnings import log
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
+from beliefwax.schemas.wording import iso_time
 
 _LISTS = {
     "shifts": "belief_updates",
@@ -62,7 +63,7 @@ def heeding_the_cut(result: Result) -> Result:
 
 def warn_of_gap(ledgers: Ledgers, ledger: str, what: str) -> None:
     if ledgers.cut is not None and ledgers.manifest.pruned.rows.get(ledger):
-        log.warning("%s leaves out what was pruned from before %s.", what, spelt(ledgers.cut))
+        log.warning("%s leaves out what was pruned from before %s.", what, iso_time(ledgers.cut))
 
 
 def _require_kept_time(query: Query, cut: datetime) -> None:
@@ -73,7 +74,7 @@ def _require_kept_time(query: Query, cut: datetime) -> None:
     ):
         if time is not None and time < cut:
             raise BeliefwaxError(
-                f"{flag}: this store's history before {spelt(cut)} was pruned; "
+                f"{flag}: this store's history before {iso_time(cut)} was pruned; "
                 "ask about that time or later, or ask a backup"
             )
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 
 import polars as pl
 
-from beliefwax.schemas.events import EPOCH, Instant
+from beliefwax.schemas.events import as_time as as_time
 
 Step = Callable[[pl.LazyFrame], pl.LazyFrame]
-
-_MICROSECOND = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -34,16 +31,3 @@ class Summary:
 def with_seq(rows: pl.LazyFrame, *wanted: pl.LazyFrame) -> pl.LazyFrame:
     """The rows whose `seq` is in any of `wanted`."""
     return rows.join(pl.concat(each.select("seq") for each in wanted), on="seq", how="semi")
-
-
-def as_time(instant: Instant) -> datetime:
-    return EPOCH + instant * _MICROSECOND
-
-
-def as_instant(time: datetime) -> Instant:
-    return Instant((time - EPOCH) // _MICROSECOND)
-
-
-def spelt(time: datetime) -> str:
-    """As `--since` and `--as-of` take it."""
-    return time.replace(tzinfo=None).isoformat() + "Z"

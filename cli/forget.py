@@ -16,7 +16,7 @@ from beliefwax.cli.options import (
     TopicPrefixOption,
     kafka_settings,
 )
-from beliefwax.schemas.wording import counted, printable, shortened
+from beliefwax.schemas.wording import counted, first_few, printable, shortened
 
 if TYPE_CHECKING:
     from beliefwax.flows.upkeep.forget_rows import Erasure
@@ -106,5 +106,4 @@ def _say_what_stays(erasure: "Erasure", foreign: list[Path], reached_topics: boo
 
 
 def _listed(names: Sequence[object]) -> str:
-    shown = [f"`{printable(shortened(str(name), 80))}`" for name in names[:_NAMES_SHOWN]]
-    return ", ".join(shown + ["…"] * (len(names) > _NAMES_SHOWN))
+    return first_few([f"`{printable(shortened(str(name), 80))}`" for name in names], _NAMES_SHOWN)

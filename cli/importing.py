@@ -22,14 +22,13 @@ from beliefwax.producer.importers.privacy import Privacy
 from beliefwax.producer.importers.secrets import scrub
 from beliefwax.schemas.rules import Rules, load_rules
 from beliefwax.schemas.verdicts import AnswerReader
-from beliefwax.schemas.wording import counted
+from beliefwax.schemas.wording import counted, first_few
 
 if TYPE_CHECKING:
     from beliefwax.flows.settings import RunSettings
 
 log = logging.getLogger(__name__)
 
-_SHOWN = 5
 _CHECKPOINT_EVERY = 1.0  # rows wait in memory until then
 _FOLLOWING_CHECKPOINT = 2.0
 
@@ -55,7 +54,7 @@ def into_destination(request: Request, destination: Destination, name: str) -> N
 
 def into_store(request: Request, store: Path) -> None:
     from beliefwax.connectors.store.folder import StoreFolder
-    from beliefwax.flows.importing.store import Backlog, following, held_for_import
+    from beliefwax.flows.importing.store import UnreadFiles, following, held_for_import
     from beliefwax.flows.settings import RunSettings
 
     folder = StoreFolder(store)
@@ -69,10 +68,10 @@ def into_store(request: Request, store: Path) -> None:
             settings = replace(reading, follow=True, checkpoint_every=_FOLLOWING_CHECKPOINT)
             with following(importer, settings):
                 _run(settings)
-        elif backlog := Backlog(folder, importer.index):
+        elif unread := UnreadFiles(folder, importer.index):
             _run(reading)
             if not stopping.requested():
-                backlog.clear()
+                unread.clear()
     if folder.existing_manifest().forgotten:
         from beliefwax.flows.upkeep.forget_imports import forget_again  # loads Bytewax
 
@@ -133,15 +132,12 @@ def _summarise(totals: Totals) -> None:
     if skipped := totals.skipped_lines:
         kinds = [f"{scrub(kind)[:40]} ({n:,})" for kind, n in skipped.most_common()]
         log.warning(
-            "Skipped %s that could not be used: %s", counted(skipped.total(), "line"), _some(kinds)
+            "Skipped %s that could not be used: %s",
+            counted(skipped.total(), "line"),
+            first_few(kinds),
         )
     by_reason = defaultdict(list)
     for path, reason in totals.passed_over.items():
         by_reason[reason].append(str(path))
     for reason, paths in by_reason.items():
-        log.warning("Passed over %s: %s", _some(paths), scrub(reason))
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + more
+        log.warning("Passed over %s: %s", first_few(paths), scrub(reason))

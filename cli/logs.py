@@ -5,7 +5,7 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from beliefwax.schemas.wording import printable as printable
+from beliefwax.schemas.wording import printable
 
 
 class _Stderr(logging.Handler):

@@ -48,7 +48,7 @@ class Progress:
         if self._bars is not None:
             self._bars.stop()
 
-    def show(self, records: int, share: float | None = None, lag: int | None = None) -> None:
+    def show(self, records: int, fraction: float | None = None, lag: int | None = None) -> None:
         now = time.monotonic()
         if now - self._recent[-1][0] < _DRAW_EVERY:
             return
@@ -59,9 +59,9 @@ class Progress:
         text += "" if lag is None else f", lag {lag:,}"
         if self._bars is not None:
             self._bars.start()
-            total = None if share is None else 1
-            self._bars.update(self._task, description=text, completed=share or 0, total=total)
+            total = None if fraction is None else 1
+            self._bars.update(self._task, description=text, completed=fraction or 0, total=total)
             self._bars.refresh()
         elif now - self._logged[0] >= _LOG_EVERY and records != self._logged[1]:
             self._logged = (now, records)
-            log.info("%s%s", text, "" if share is None else f", {share:.0%} done")
+            log.info("%s%s", text, "" if fraction is None else f", {fraction:.0%} done")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from beliefwax.cli.options import DEFAULT_STORE, StateDirOption, StoreOption
-from beliefwax.schemas.wording import counted
+from beliefwax.schemas.wording import counted, iso_time
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,6 @@ def prune(
     Example: beliefwax prune --before 2026-03-01
     """
     from beliefwax.analytics.query import moment
-    from beliefwax.analytics.summary import spelt
     from beliefwax.connectors.store.folder import StoreFolder
     from beliefwax.flows.process.tuning import tune_process
     from beliefwax.flows.upkeep import prune as pruning
@@ -59,7 +58,7 @@ def prune(
         "Pruned %s and %s from before %s. %s had %s (%.1f MB), and has %s (%.1f MB).",
         counted(done.rows.total(), "row"),
         counted(done.sessions, "finished session"),
-        spelt(done.before),
+        iso_time(done.before),
         store,
         counted(done.had.files, "file"),
         done.had.bytes / 1e6,

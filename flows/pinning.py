@@ -10,6 +10,7 @@ from beliefwax.schemas.rules import (
     Rules,
     Table,
     detail_impacts,
+    differences,
     load_rules,
     rules_from,
     rules_table,
@@ -74,15 +75,8 @@ def forbidden_changes(pinned: Rules, given: Rules, models: Iterable[str]) -> Ite
     tags = new["places"]["tags"]
     new["places"]["tags"] = {tag: tags[tag] for tag in tags if tag in pinned.places.tags}
     for model in models:
-        yield from _differences(model, old.get(model), new.get(model))
+        for path, *values in differences(old.get(model), new.get(model), model):
+            was, now = ("absent" if value is None else value for value in values)
+            yield f"{path} was {was}, and is now {now}"
         if model == "places" and list(new[model]["tags"]) != list(old[model]["tags"]):
             yield "the order of places.tags differs"
-
-
-def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _differences(f"{path}.{key}", old.get(key), new.get(key))
-    elif old != new:
-        was, now = ("absent" if value is None else value for value in (old, new))
-        yield f"{path} was {was}, and is now {now}"

@@ -19,7 +19,7 @@ from beliefwax.connectors.store.changelog import check_files, drop_unused
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.recovery import Committed
-from beliefwax.connectors.store.staging import count_rows, declare, publish
+from beliefwax.connectors.store.staging import declare, publish
 from beliefwax.connectors.store.transaction import finish
 from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.pinning import check_weights, for_store, forbidden_changes
@@ -65,51 +65,14 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
     found = folder.manifest()
     if not settings.fresh or settings.state_dir is not None:
         recovery.check_owner(settings.state, folder, found)
-    manifest = None if settings.fresh else found
-    if manifest is None:
-        committed, rules = Committed(), checked.rules or load_rules()
-        check_weights(rules, None)
-        plan = checked.first_plan or _plan(settings, committed, run=1)
+    if found is None or settings.fresh:
+        manifest, rules, plan = _create(settings, checked, found)
     else:
-        committed, pinned = recovery.read_committed(settings.state), manifest.pinned_rules()
-        rules = for_store(checked.rules, manifest) if checked.rules else pinned
-        check_weights(rules, pinned)
-        _check_ledgers(settings, pinned, committed)
-        check_files(folder, committed.pointers())
-        _check_rules(settings, pinned, rules, committed)
-        plan = _plan(settings, committed, run=manifest.runs + 1)
+        manifest, rules, plan = _resume(settings, checked, found)
 
-    if manifest is None:
-        if found is not None:
-            start_over(settings, found)
-        recovery.delete_state(settings.state)
-        shutil.rmtree(settings.inbox, ignore_errors=True)
-        folder.clear()
-        manifest = _new_manifest()
-        if found is not None and found.forgotten:  # starting over must not bring them back
-            manifest.salt, manifest.forgotten = found.salt, found.forgotten
-            manifest.rules = rules_table(rules)
-            rules = for_store(rules, manifest)
-    elif manifest.format < FORMAT:
-        from beliefwax.flows.upkeep.upgrade import upgrade_ledgers  # Polars is slow to import
-
-        log.info(
-            "Upgrading %s to format %d; earlier releases will not open it.", folder.path, FORMAT
-        )
-        recover(folder, committed)
-        upgrade_ledgers(folder, pinned)
-        rescue_alerts(folder)
-        manifest.format = FORMAT
     manifest.events_from_run = (manifest.events_from_run or plan.run) if rules.events.keep else None
-    listed = {
-        *manifest.source_partitions,
-        *names.FILE_PARTITIONS,
-        *names.KAFKA_PARTITIONS,
-        names.REPLAY,
-    }
-    manifest.source_partitions = sorted(listed)
-    manifest.runs = plan.run
-    manifest.rules = rules_table(rules)
+    manifest.source_partitions = sorted({*manifest.source_partitions, *names.SOURCE_PARTITIONS})
+    manifest.runs, manifest.rules = plan.run, rules_table(rules)
     folder.save(manifest)
     recovery.create_state(settings.state, manifest.id)
     folder.staging.mkdir(exist_ok=True)
@@ -118,13 +81,53 @@ def open_store(settings: RunSettings, checked: Checked) -> Plan:
         declare(folder, ledger)
     sync(folder.tables)
     sync(folder.path)
-    recover(folder, committed)
     return plan
 
 
-def _new_manifest() -> Manifest:
+def _create(
+    settings: RunSettings, checked: Checked, old: Manifest | None
+) -> tuple[Manifest, Rules, Plan]:
+    rules = checked.rules or load_rules()
+    check_weights(rules, None)
+    plan = checked.first_plan or _plan(settings, Committed(), run=1)
+
+    if old is not None:
+        start_over(settings, old)
+    recovery.delete_state(settings.state)
+    shutil.rmtree(settings.inbox, ignore_errors=True)
+    settings.folder.clear()
     created_ms, defaults = time.time_ns() // 10**6, rules_table(load_rules())
-    return Manifest(FORMAT, uuid.uuid4().hex, created_ms, SHARDS, 0, [], {}, defaults, FORMAT)
+    manifest = Manifest(FORMAT, uuid.uuid4().hex, created_ms, SHARDS, 0, [], {}, defaults, FORMAT)
+    if old is not None and old.forgotten:  # starting over must not bring them back
+        manifest.salt, manifest.forgotten = old.salt, old.forgotten
+        manifest.rules = rules_table(rules)
+        rules = for_store(rules, manifest)
+    return manifest, rules, plan
+
+
+def _resume(
+    settings: RunSettings, checked: Checked, manifest: Manifest
+) -> tuple[Manifest, Rules, Plan]:
+    folder = settings.folder
+    committed, pinned = recovery.read_committed(settings.state), manifest.pinned_rules()
+    rules = for_store(checked.rules, manifest) if checked.rules else pinned
+    check_weights(rules, pinned)
+    recovery.check_ledgers(settings.state, folder, pinned, committed)
+    check_files(folder, committed.pointers())
+    _check_rules(settings, pinned, rules, committed)
+    plan = _plan(settings, committed, run=manifest.runs + 1)
+
+    recover(folder, committed)
+    if manifest.format < FORMAT:
+        from beliefwax.flows.upkeep.upgrade import upgrade_ledgers  # Polars is slow to import
+
+        log.info(
+            "Upgrading %s to format %d; earlier releases will not open it.", folder.path, FORMAT
+        )
+        upgrade_ledgers(folder, pinned)
+        rescue_alerts(folder)
+        manifest.format = FORMAT
+    return manifest, rules, plan
 
 
 def recover(folder: StoreFolder, committed: Committed) -> None:
@@ -133,12 +136,6 @@ def recover(folder: StoreFolder, committed: Committed) -> None:
     for leftover in folder.staging.glob("*"):
         leftover.unlink()
     drop_unused(folder, committed.pointers())
-
-
-def _check_ledgers(settings: RunSettings, rules: Rules, committed: Committed) -> None:
-    for ledger in ledgers(rules):
-        held = count_rows(settings.folder, ledger, committed.staged())
-        recovery.check_rows(settings.state, settings.folder, ledger, held, committed)
 
 
 def _check_rules(settings: RunSettings, pinned: Rules, given: Rules, committed: Committed) -> None:

@@ -19,11 +19,6 @@ STREAMS: dict[str, type[Event]] = {
 MODEL_OF = {event.stream: model for model, events in MODEL_EVENTS.items() for event in events}
 
 
-def event_type(stream: str, rules: Rules) -> type[Event]:
-    """The type that a stream's records are decoded into under these rules."""
-    return STREAMS[stream]
-
-
 def ledgers(rules: Rules) -> dict[str, Ledger]:
     every = (
         places.belief_updates(rules.places),

@@ -62,7 +62,15 @@ def instant_of(field: str, time: datetime | None, ms: float | None) -> Instant |
     """Join the two spellings of one moment; `time` wins."""
     if time is None:
         return None if ms is None else Instant(round(ms * 1000))
-    instant = ((time if time.tzinfo else time.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+    instant = as_instant(time if time.tzinfo else time.replace(tzinfo=UTC))
     if not EARLIEST_MS * 1000 <= instant <= LATEST_MS * 1000:
         raise InvalidEvent(f"{field}: {TIME_RANGE}; was it made from a count in the wrong unit?")
-    return Instant(instant)
+    return instant
+
+
+def as_time(instant: Instant) -> datetime:
+    return EPOCH + instant * _MICROSECOND
+
+
+def as_instant(time: datetime) -> Instant:
+    return Instant((time - EPOCH) // _MICROSECOND)

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -134,6 +134,15 @@ def rules_table(rules: Rules) -> Table:
     """The rules as plain values, which `rules_from` reads back."""
     table: Table = msgspec.json.decode(msgspec.json.encode(rules))
     return table
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each rule that differs between two tables: its dotted name, and both values."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
+    elif old != new:
+        yield path, old, new
 
 
 def detail_impacts(table: Table) -> dict[tuple[str, str], Table]:

@@ -1,6 +1,8 @@
 """Numbers and names as the report and the commands write them."""
 
 import re
+from collections.abc import Sequence
+from datetime import datetime
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -32,3 +34,14 @@ def shortened(text: str, width: int) -> str:
     """Names often differ only at the end, so the middle goes."""
     half = width // 2
     return text if len(text) <= width else f"{text[:half]}…{text[1 - half :]}"
+
+
+def first_few(names: Sequence[object], most: int = 5) -> str:
+    """As in `a, b, c and 2 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
+
+
+def iso_time(time: datetime) -> str:
+    """Of a time in UTC, as `--since` and `--as-of` take it."""
+    return time.replace(tzinfo=None).isoformat() + "Z"

@@ -9,19 +9,19 @@ from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
 from beliefwax.schemas.memory import plain_text
 
-_MODEL = ("agent", "entity", "model_id")
+MODEL = ("agent", "entity", "model_id")
 _TEXTS = pl.List(pl.String)
 
 
 def latest_items(ledgers: Ledgers) -> Aggregate:
     """Removals stay, as they must outlast the rows that they remove."""
     kept = ledgers.rules.memory.recent_dialog
-    columns = (*_MODEL, "kind", "item", "change", "position", "text", "value", "time", "seq")
+    columns = (*MODEL, "kind", "item", "change", "position", "text", "value", "time", "seq")
 
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
         items = rows.select(columns).filter(pl.col("position").is_not_null())
-        is_recent = pl.col("position") > pl.col("position").max().over(*_MODEL, "kind") - kept
-        latest = items.group_by(*_MODEL, "kind", "item").agg(
+        is_recent = pl.col("position") > pl.col("position").max().over(*MODEL, "kind") - kept
+        latest = items.group_by(*MODEL, "kind", "item").agg(
             pl.exclude("time").max_by("seq"),
             pl.col("time").max(),  # values follow the log, but a late record makes nothing older
         )
@@ -33,10 +33,10 @@ def latest_items(ledgers: Ledgers) -> Aggregate:
 def _union_of_evidence(rows: pl.LazyFrame) -> pl.LazyFrame:
     """By `position`, which is new when a withdrawn belief comes back, so it starts afresh."""
     return (
-        rows.select(*_MODEL, "position", "evidence", "seq")
+        rows.select(*MODEL, "position", "evidence", "seq")
         .filter(pl.col("evidence").list.len() > 0)
         .sort("seq")
-        .group_by(*_MODEL, "position")
+        .group_by(*MODEL, "position")
         .agg(pl.col("evidence").explode().unique(maintain_order=True), pl.col("seq").max())
     )
 
@@ -46,10 +46,10 @@ EVIDENCE = Aggregate("memory-evidence", "memory_changes", _union_of_evidence)
 
 def _chosen(rows: pl.LazyFrame, query: Query) -> pl.LazyFrame:
     rows = query.matching(rows, "agent")
-    return rows.filter(_spelt("entity", query.where["entity"])) if "entity" in query.where else rows
+    return rows.filter(_named("entity", query.where["entity"])) if "entity" in query.where else rows
 
 
-def _spelt(column: str, names: tuple[str, ...]) -> pl.Expr:
+def _named(column: str, names: tuple[str, ...]) -> pl.Expr:
     """Entities and texts match in any spelling, as they do in deltas."""
     wanted = set(map(plain_text, names))
 
@@ -66,15 +66,15 @@ def items_of(ledgers: Ledgers, query: Query, kind: str, **fields: Any) -> pl.Laz
     rows = rows.filter(pl.col("kind") == kind, pl.col("change") != "removed")
     if fields:
         rows = rows.with_columns(pl.col("value").str.json_decode(pl.Struct(fields))).unnest("value")
-    return rows.sort(*_MODEL, "position")
+    return rows.sort(*MODEL, "position")
 
 
 def fields_of(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     text = pl.String
     fields = items_of(ledgers, query, "schema", type=text, description=text, required=pl.Boolean)
-    values = items_of(ledgers, query, "attribute").select(*_MODEL, "item", "value")
+    values = items_of(ledgers, query, "attribute").select(*MODEL, "item", "value")
     return (
-        fields.join(values, on=(*_MODEL, "item"), how="left", maintain_order="left")
+        fields.join(values, on=(*MODEL, "item"), how="left", maintain_order="left")
         .with_columns(
             pl.col("type").replace("", "string"),
             populated=fits_type(pl.col("value"), pl.col("type")),
@@ -91,7 +91,7 @@ def beliefs_of(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     evidence = query.reduced(ledgers, EVIDENCE).drop("seq")
     return (
         items_of(ledgers, query, "belief", conviction=pl.Float64)
-        .join(evidence, on=(*_MODEL, "position"), how="left", maintain_order="left")
+        .join(evidence, on=(*MODEL, "position"), how="left", maintain_order="left")
         .with_columns(pl.col("evidence").fill_null([]), statement="text", band=band)
     )
 
@@ -142,14 +142,14 @@ def memories(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     }
     attributes = (
         items_of(ledgers, query, "attribute")
-        .group_by(_MODEL)
+        .group_by(MODEL)
         .agg(attributes=json_object(pl.col("item"), pl.col("value")))
     )
     models = items_of(ledgers, query, "model", type=text, subtype=text)
     for name, (rows, entry) in lists.items():
-        models = models.join(rows.group_by(_MODEL).agg(entry.alias(name)), on=_MODEL, how="left")
+        models = models.join(rows.group_by(MODEL).agg(entry.alias(name)), on=MODEL, how="left")
     return (
-        models.join(attributes, on=_MODEL, how="left")
+        models.join(attributes, on=MODEL, how="left")
         .select(
             *("agent", "entity", pl.col("model_id").alias("modelId"), "type", "subtype"),
             pl.col("attributes").fill_null("{}"),
@@ -181,7 +181,7 @@ def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     changes = query.up_to(ledgers.scan("memory_changes"), "memory_changes")
     rows = query.matching(_chosen(changes, query), "kind")
     if names := query.where.get("item"):
-        rows = rows.filter(pl.col("item").is_in(list(names)) | _spelt("text", names))
+        rows = rows.filter(pl.col("item").is_in(list(names)) | _named("text", names))
     return rows.sort("agent", "seq").select(
         *("agent", "entity", "time", pl.col("id").alias("record"), "kind", "change", "item"),
         *("text", "value", "evidence", "source", "partition", "offset"),

@@ -11,8 +11,6 @@ from beliefwax.analytics.summary import Summary, with_seq
 WHOLE_STEPS = 200
 """Nested beliefs rest on a room's whole story, so this much of its end is kept."""
 
-_MODEL = ("agent", "entity", "model_id")
-
 
 def _scene_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
     """`is_sparse` marks the rows from before the whole steps."""
@@ -35,7 +33,7 @@ def scene_summary() -> Summary:
 def memory_summary(ledgers: Ledgers) -> Summary:
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
         latest = memory.latest_items(ledgers).reduce(rows).collect().lazy()
-        item = (*_MODEL, "kind", "item")
+        item = (*memory.MODEL, "kind", "item")
         newest = (
             rows.drop_nulls("position")
             .join(latest, on=(*item, "time"), how="semi", nulls_equal=True)
@@ -45,9 +43,9 @@ def memory_summary(ledgers: Ledgers) -> Summary:
         held = latest.filter(pl.col("kind") == "belief", pl.col("change") != "removed")
         first_evidence = (
             rows.filter(pl.col("evidence").list.len() > 0)
-            .join(held, on=(*_MODEL, "position"), how="semi")
+            .join(held, on=(*memory.MODEL, "position"), how="semi")
             .explode("evidence")
-            .group_by(*_MODEL, "position", "evidence")
+            .group_by(*memory.MODEL, "position", "evidence")
             .agg(pl.min("seq"))
         )
         return with_seq(rows, latest, newest, first_evidence)

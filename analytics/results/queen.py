@@ -10,11 +10,8 @@ _DAILY = ("engineer", "repo", "kind", "node", "tool", "command")
 FILTERS = (*_DAILY, "session")
 _VETO_FILTERS = ("engineer", "repo", "kind", "node", "session")
 _PERIOD = ("since", "until", "as_of")
-_GROUPS = {
-    "day": pl.col("time").dt.date(),
-    "week": pl.col("time").dt.truncate("1w").dt.date(),
-    **{name: pl.col(name) for name in FILTERS},
-}
+PERIODS = {"day": pl.col("time").dt.date(), "week": pl.col("time").dt.truncate("1w").dt.date()}
+_GROUPS = PERIODS | {name: pl.col(name) for name in FILTERS}
 _UNREWARDED = (
     "merge_unknown",
     "asked_back",
@@ -51,7 +48,7 @@ def team_yield(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     if query.by:
         totals = totals.filter(pl.any_horizontal(pl.col(*_COUNTED) != 0))
     no, stamps, rules = pl.col("no"), pl.col("stamps"), ledgers.rules.query
-    low, high = wilson(no, no + stamps, _Z_95)
+    low, high = wilson(no, no + stamps)
     return totals.select(
         *query.by,
         "no",
@@ -66,7 +63,7 @@ def team_yield(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     )
 
 
-def wilson(hits: pl.Expr, trials: pl.Expr, z: float) -> tuple[pl.Expr, pl.Expr]:
+def wilson(hits: pl.Expr, trials: pl.Expr, z: float = _Z_95) -> tuple[pl.Expr, pl.Expr]:
     """Wilson's interval for a share, which holds near 0 and 1 and for few trials."""
     centre = (hits + z * z / 2) / (trials + z * z)
     reach = z * (hits * (trials - hits) / trials + z * z / 4).sqrt() / (trials + z * z)

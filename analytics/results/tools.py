@@ -5,16 +5,11 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
-from beliefwax.analytics.results.queen import wilson
+from beliefwax.analytics.results.queen import PERIODS, wilson
 from beliefwax.analytics.results.tool_errors import signature, telling_line
 
 _FILTERS = ("tool", "command", "file", "session", "repo", "engineer")
-_GROUPS = {
-    **{name: pl.col(name) for name in _FILTERS},
-    "day": pl.col("time").dt.date(),
-    "week": pl.col("time").dt.truncate("1w").dt.date(),
-}
-_Z_95 = 1.959964
+_GROUPS = {name: pl.col(name) for name in _FILTERS} | PERIODS
 FAILED = pl.col("outcome") == "failed"
 KINDS_OF_CALL = (
     "tool",
@@ -124,7 +119,7 @@ def tools(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         rejected=pl.col("calls").filter(pl.col("outcome") == "rejected").sum(),
         seconds=SECONDS,
     )
-    low, high = wilson(pl.col("failures"), pl.col("calls"), _Z_95)
+    low, high = wilson(pl.col("failures"), pl.col("calls"))
     return (
         counts.join(_commonest_error(calls, by), by, how="left", nulls_equal=True)
         .sort("failures", "calls", *by, descending=[True, True, *[False] * len(by)])

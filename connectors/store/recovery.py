@@ -24,10 +24,11 @@ from beliefwax.connectors.store.changelog import Pointer
 from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.connectors.store.sink import WriterState
-from beliefwax.connectors.store.staging import Staged
+from beliefwax.connectors.store.staging import Staged, count_rows
 from beliefwax.connectors.store.transaction import Transaction
-from beliefwax.schemas.catalog import MODEL_EVENTS
+from beliefwax.schemas.catalog import MODEL_EVENTS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.rules import Rules
 
 _DATABASE = "part-0.sqlite3"
 _OWNER = "store-id"
@@ -126,11 +127,17 @@ def _step_id(step: str) -> str:
 
 
 def check_owner(state: Path, folder: StoreFolder, manifest: Manifest | None) -> None:
-    if owner_of(state) not in (None, manifest and manifest.id):
+    if (state / _DATABASE).exists() and (state / _OWNER).read_text() != (manifest and manifest.id):
         raise BeliefwaxError(
             f"{state}: this recovery state belongs to another store than {folder.path}; "
             "give the right --state-dir, or an empty one"
         )
+
+
+def check_ledgers(state: Path, folder: StoreFolder, rules: Rules, committed: Committed) -> None:
+    """`check_rows` for every ledger of a store that no run is writing."""
+    for ledger in ledgers(rules):
+        check_rows(state, folder, ledger, count_rows(folder, ledger, committed.staged()), committed)
 
 
 def check_rows(
@@ -163,13 +170,13 @@ def replace_state(
         *((names.SINK_STEP, *item) for item in writers.items()),
         *((model, str(shard), saved) for (model, shard), saved in committed.shards.items()),
     ]
-    with TemporaryDirectory() as workshop:
-        _new_database(Path(workshop))
-        with closing(sqlite3.connect(Path(workshop, _DATABASE))) as database, database:
+    with TemporaryDirectory() as temporary:
+        _new_database(Path(temporary))
+        with closing(sqlite3.connect(Path(temporary, _DATABASE))) as database, database:
             database.executescript(_FIRST_EPOCH_COMMITTED)
             rows = ((_step_id(step), key, pickle.dumps(saved)) for step, key, saved in snapshots)
             database.executemany(_SAVE_SNAPSHOT, rows)
-        shutil.copyfile(Path(workshop, _DATABASE), changes.replace(state / _DATABASE))
+        shutil.copyfile(Path(temporary, _DATABASE), changes.replace(state / _DATABASE))
     changes.replace(state / _OWNER).write_text(store_id)
     for suffix in ("-wal", "-shm"):
         changes.delete(state / f"{_DATABASE}{suffix}")
@@ -181,11 +188,6 @@ def is_disk_full(state: Path) -> bool:
     return shutil.disk_usage(state).free < (state / _DATABASE).stat().st_size + 2**20
 
 
-def owner_of(state: Path) -> str | None:
-    """The id of the store that this state belongs to."""
-    return (state / _OWNER).read_text() if (state / _DATABASE).exists() else None
-
-
 def create_state(state: Path, store_id: str) -> None:
     """Do nothing if there is state. The database appears whole, or not at all."""
     if (state / _DATABASE).exists():
@@ -193,12 +195,12 @@ def create_state(state: Path, store_id: str) -> None:
     delete_state(state)
     with replacing(state / _OWNER) as scratch:
         scratch.write_text(store_id)
-    workshop = state / "new"
-    shutil.rmtree(workshop, ignore_errors=True)
-    workshop.mkdir()
-    _new_database(workshop)
-    (workshop / _DATABASE).replace(state / _DATABASE)
-    workshop.rmdir()
+    temporary = state / "new"
+    shutil.rmtree(temporary, ignore_errors=True)
+    temporary.mkdir()
+    _new_database(temporary)
+    (temporary / _DATABASE).replace(state / _DATABASE)
+    temporary.rmdir()
     sync(state)
 
 

@@ -5,19 +5,17 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
-from beliefwax import schemas
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.importing.importer import Importer
 from beliefwax.flows.importing.index import Index
 from beliefwax.flows.settings import RunSettings, stop_file
-from beliefwax.schemas.rules import Rules, load_rules, read_table, rules_from, rules_table
+from beliefwax.schemas.rules import PRESETS, Rules, load_rules, read_table, rules_from, rules_table
 
 log = logging.getLogger(__name__)
 
-PRESET = Path(schemas.__file__).with_name("presets") / "coding-agents.toml"
+PRESET = PRESETS / "coding-agents.toml"
 
 _LOCK_TIMEOUT = 2.0
 READ_BY_STORE = "bytes read by the store"
@@ -46,7 +44,7 @@ def held_for_import(settings: RunSettings) -> Iterator[Rules]:
         yield rules
 
 
-class Backlog:
+class UnreadFiles:
     """Whether the store has yet to read some of its event files. Knowing that saves a run."""
 
     def __init__(self, folder: StoreFolder, index: Index) -> None:

@@ -2,9 +2,8 @@
 
 import os
 import shutil
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +16,7 @@ from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.connectors.store.staging import parquet_writer
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
+from beliefwax.flows.upkeep.files import database_copy, files_in
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.ledgers import Ledger
@@ -50,7 +50,7 @@ def backup(folder: StoreFolder, state: Path, to: StoreFolder) -> Copied:
         with transaction(to) as changes:
             copier = _Copier(changes)
             _copy_store(checkpoint, to, copier)
-            for path in _files_in(to.path):
+            for path in files_in(to.path):
                 if path not in copier.wanted and path.parent != to.locks:
                     changes.delete(path)
     return copier.copied
@@ -66,7 +66,7 @@ def require_empty(to: StoreFolder) -> None:
 def copy_imports(folder: StoreFolder, to: StoreFolder) -> None:
     """What `import` has handed over, so that it does not hand it to the new store again."""
     with transaction(to) as changes:
-        _Copier(changes).plain_files(folder, to, list(_files_in(folder.imported)))
+        _Copier(changes).plain_files(folder, to, files_in(folder.imported))
 
 
 def _claim(to: StoreFolder, store_id: str) -> None:
@@ -93,7 +93,7 @@ def _copy_store(checkpoint: Checkpoint, to: StoreFolder, copier: "_Copier") -> N
             covered = checkpoint.changelogs[name].read(pointer["size"])
             copier.growing(covered, to.checkpoints / name)
     others = (e for e in folder.path.iterdir() if e.name not in _NOT_PLAIN_COPIES | _DERIVED)
-    copier.plain_files(folder, to, [path for entry in others for path in _files_in(entry)])
+    copier.plain_files(folder, to, files_in(*others))
     for path, segment in checkpoint.inbox.items():
         copier.new(to.state / path).write_bytes(segment)
     copier.wanted |= set(recovery.replace_state(copier.changes, to.state, manifest.id, committed))
@@ -132,17 +132,13 @@ class _Copier:
             self._count(file.write(content[len(held) :]))
         sync(target)
 
-    def plain_files(self, folder: StoreFolder, to: StoreFolder, paths: list[Path]) -> None:
+    def plain_files(self, folder: StoreFolder, to: StoreFolder, paths: Iterable[Path]) -> None:
         """An index goes before the files that it lists, so it never knows of more than is there."""
         for path in sorted(paths, key=lambda path: path.suffix != _SQLITE):
             target = to.path / path.relative_to(folder.path)
             if path.suffix == _SQLITE:
-                with (
-                    closing(sqlite3.connect(path)) as old,
-                    closing(sqlite3.connect(scratch := self.new(target))) as new,
-                ):
-                    old.backup(new)
-                self._count(scratch.stat().st_size)
+                with database_copy(path, scratch := self.new(target)):
+                    self._count(scratch.stat().st_size)
             elif f"{_SQLITE}-" not in path.name and not path.name.startswith("."):
                 with path.open("rb") as source:
                     self._unless_same(source, target)
@@ -165,9 +161,3 @@ class _Copier:
         self.copied.files += size > 0
         self.copied.unchanged += size == 0
         self.copied.bytes += size
-
-
-def _files_in(path: Path) -> Iterator[Path]:
-    """But for those of a transaction that is under way."""
-    found = path.rglob("*") if path.is_dir() else [path]
-    return (each for each in found if each.is_file() and each.suffix != ".pending")

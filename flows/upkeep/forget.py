@@ -9,26 +9,21 @@ import msgspec
 
 from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.connectors.store import locks, recovery
-from beliefwax.connectors.store.changelog import Changelog
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder, name_parts
 from beliefwax.connectors.store.pruned import drop_expired
 from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
 from beliefwax.flows.pinning import without_forgotten
 from beliefwax.flows.run import run
-from beliefwax.flows.settings import RunSettings
+from beliefwax.flows.settings import RunSettings, plan_file
 from beliefwax.flows.upkeep.forget_imports import forget_imports, texts_in, unread_imports
 from beliefwax.flows.upkeep.forget_rows import Erasure, Named
 from beliefwax.flows.upkeep.sealing import seal_exports
-from beliefwax.operators.catalog import build_models
+from beliefwax.flows.upkeep.shards import rewritten_states
 from beliefwax.operators.forgetting import StateEraser
-from beliefwax.operators.runtime.shard import Shard
 from beliefwax.schemas.catalog import STREAMS, ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.forgetting.mentions import Mentions
-
-Reach = Callable[[Erasure], None]
-"""Erases outside the store. It comes before the commit, after which nothing knows what to erase."""
 
 _OWN_ENTRIES = {
     *("store.json", "exports.json", "alerts.json", "backup.json", "report.html", "tables"),
@@ -50,15 +45,18 @@ def count(folder: StoreFolder, named: Named) -> Erasure:
     return erasure
 
 
-def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -> Erasure:
+def forget(
+    settings: RunSettings, named: Named, outside: Sequence[Callable[[Erasure], None]] = ()
+) -> Erasure:
+    """`outside` erases elsewhere. It runs before the commit, after which the names are gone."""
     folder = settings.folder
-    _bring_to_rest(settings)
+    _apply_waiting_work(settings)
     with locks.exclusive(folder), transaction(folder) as changes:
         manifest, committed = folder.existing_manifest(), recovery.read_committed(settings.state)
         waiting = [*folder.staging.glob("*"), *settings.inbox.glob("*/*")]
         if manifest.format < FORMAT or waiting or unread_imports(folder, committed):
             raise BeliefwaxError(f"{folder.path} was not at rest, and nothing is erased; try again")
-        if not manifest.salt:  # saved now, lest an attempt that fails leave other placeholders
+        if not manifest.salt:  # saved first, so that a retry gives the same placeholders
             manifest.salt = uuid.uuid4().hex
             folder.save(manifest)
         exports = seal_exports(folder)
@@ -66,7 +64,10 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
         with open_ledgers(Store(folder.path)) as view:
             erasure = Erasure(view, named, manifest.salt)
         _erase_ledgers(folder, manifest, committed, erasure, changes)
-        _erase_shards(folder, manifest, committed, erasure, changes)
+        in_state = StateEraser(erasure.eraser, erasure.traces, erasure.placeholders)
+        suffix = f"{manifest.runs:06}-0"
+        for model, state in rewritten_states(folder, manifest, committed, changes, suffix):
+            in_state.erase(model, state)
         forget_imports(folder, erasure.eraser, committed, changes)
         _erase_paths(committed, erasure.eraser.mentions)
         recovery.replace_state(changes, settings.state, manifest.id, committed)
@@ -76,8 +77,8 @@ def forget(settings: RunSettings, named: Named, outside: Sequence[Reach] = ()) -
         changes.replace(folder.manifest_file).write_bytes(manifest.text())
         for export in exports:
             export.erase(erasure, len(manifest.forgotten))
-        for reach in outside:
-            reach(erasure)
+        for erase in outside:
+            erase(erasure)
     erasure.note_left(texts_in([committed.sources, manifest.rules]))
     return erasure
 
@@ -87,7 +88,7 @@ def foreign_entries(folder: StoreFolder) -> list[Path]:
     return sorted(each for each in folder.path.iterdir() if each.name not in _OWN_ENTRIES)
 
 
-def _bring_to_rest(settings: RunSettings) -> None:
+def _apply_waiting_work(settings: RunSettings) -> None:
     """A run upgrades the store, publishes what a crash left, and applies what waits in it."""
     folder = settings.folder
     if not folder.transaction_file.exists():
@@ -113,28 +114,6 @@ def _erase_ledgers(
         erasure.file(ledger, folder.pruned / name, changes)
 
 
-def _erase_shards(
-    folder: StoreFolder,
-    manifest: Manifest,
-    committed: Committed,
-    erasure: Erasure,
-    changes: Transaction,
-) -> None:
-    """Each is saved whole in a new file, since its log holds every earlier version too."""
-    rules = manifest.pinned_rules()
-    models, eraser = (
-        build_models(rules),
-        StateEraser(erasure.eraser, erasure.traces, erasure.placeholders),
-    )
-    for (model, number), snapshot in committed.shards.items():
-        shard = Shard(models[model], manifest.shards, rules, Changelog(folder).resume(snapshot))
-        eraser.erase(model, shard.state)
-        name = f"{model}-{number:02}-{manifest.runs:06}-0"
-        committed.shards[model, number] = Changelog(folder).start_with(shard.save(), name, changes)
-        if snapshot["file"] is not None:
-            changes.delete(folder.checkpoints / snapshot["file"])
-
-
 def _erase_paths(committed: Committed, mentions: Mentions) -> None:
     """A file is known by its content, so one whose path is erased is not read twice."""
 
@@ -158,7 +137,7 @@ def _erase_paths(committed: Committed, mentions: Mentions) -> None:
 def _erase_other_files(folder: StoreFolder, erasure: Erasure, changes: Transaction) -> None:
     """What can be made again is deleted, and so is whatever a crash left half written."""
     derived = [*folder.cache.rglob("*"), *folder.results.rglob("*"), folder.path / "report.html"]
-    derived += [*folder.path.glob("demo-events/*.jsonl"), folder.locks / "plan.json"]
+    derived += [*folder.path.glob("demo-events/*.jsonl"), plan_file(folder)]
     for path in filter(Path.is_file, (*derived, *folder.path.rglob(".*.tmp"))):
         changes.delete(path)
     if (alerts := folder.path / "alerts.json").exists():

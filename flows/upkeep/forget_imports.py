@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.transaction import Transaction, transaction
 from beliefwax.flows.importing.index import STREAMS
 from beliefwax.flows.importing.store import READ_BY_STORE
+from beliefwax.flows.upkeep.files import database_copy
 from beliefwax.producer.importers.halves import Ending
 from beliefwax.producer.importers.notes import digest
 from beliefwax.schemas.forgetting.eraser import Eraser
@@ -58,12 +59,8 @@ def forget_imports(
     for path in folder.imported.glob("*.jsonl"):
         changes.delete(path)
     for path in folder.imported.rglob("*.sqlite3"):
-        with (
-            closing(sqlite3.connect(path)) as old,
-            closing(sqlite3.connect(changes.replace(path))) as new,
-        ):
-            old.backup(new)
-            _erase_index(new, eraser)
+        with database_copy(path, changes.replace(path)) as index:
+            _erase_index(index, eraser)
 
 
 def _drop_positions(committed: Committed, imported: Path) -> None:

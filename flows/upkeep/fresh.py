@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -17,11 +16,12 @@ from beliefwax.connectors.store import locks, recovery
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import Manifest, Pruned, StoreFolder
 from beliefwax.connectors.store.recovery import Committed
-from beliefwax.connectors.store.staging import count_rows, publish
+from beliefwax.connectors.store.staging import publish
 from beliefwax.connectors.store.transaction import transaction
 from beliefwax.flows.background.alerts import rescue_alerts
 from beliefwax.flows.settings import RunSettings
-from beliefwax.schemas.catalog import STREAMS, ledgers
+from beliefwax.flows.upkeep.files import files_in
+from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def start_over(settings: RunSettings, manifest: Manifest) -> None:
         rescue_alerts(folder)  # the new store sends those that are unsent
         with transaction(folder) as changes:
             for path in (
-                *_files_in(folder.tables, folder.pruned, folder.imported),
+                *files_in(folder.tables, folder.pruned, folder.imported),
                 *_state_files(state),
             ):
                 changes.delete(path)
@@ -59,9 +59,7 @@ def _committed(settings: RunSettings, manifest: Manifest) -> Committed | None:
     try:
         recovery.check_owner(state, folder, manifest)
         committed = recovery.read_committed(state)
-        for ledger in ledgers(manifest.pinned_rules()):
-            held = count_rows(folder, ledger, committed.staged())
-            recovery.check_rows(state, folder, ledger, held, committed)
+        recovery.check_ledgers(state, folder, manifest.pinned_rules(), committed)
     except BeliefwaxError:
         return None
     return committed
@@ -70,9 +68,9 @@ def _committed(settings: RunSettings, manifest: Manifest) -> Committed | None:
 def _why_to_keep(settings: RunSettings, committed: Committed | None) -> str | None:
     if committed is None:
         return "its recovery state is missing, or does not match its ledgers"
-    if any(_files_in(settings.folder.imported)):
+    if any(files_in(settings.folder.imported)):
         return "it holds imported logs, which their tools may have deleted"
-    if any(_files_in(settings.inbox)):
+    if any(files_in(settings.inbox)):
         return "it has read from a pipe"
     for stream in STREAMS:
         if why := why_not_rereadable(stream, committed.files(stream), settings.inputs):
@@ -91,10 +89,10 @@ def _copy_aside(folder: StoreFolder, state: Path, committed: Committed) -> Path:
     copy = StoreFolder(parent / f".{store.name}.old")
     shutil.rmtree(copy.path, ignore_errors=True)  # left by a crash
     try:
-        for path in _files_in(folder.tables, folder.pruned, folder.staging, folder.results):
+        for path in files_in(folder.tables, folder.pruned, folder.staging, folder.results):
             _copy(path, copy.path / path.relative_to(folder.path), may_link=True)
         # These are written in place, and the store may yet be continued after a crash here.
-        for path in (folder.manifest_file, *_files_in(folder.checkpoints, folder.imported)):
+        for path in (folder.manifest_file, *files_in(folder.checkpoints, folder.imported)):
             _copy(path, copy.path / path.relative_to(folder.path))
         for path in _state_files(state):
             _copy(path, copy.state / path.relative_to(state))
@@ -118,10 +116,6 @@ def _copy(source: Path, target: Path, *, may_link: bool = False) -> None:
             target.hardlink_to(source)
     if not target.exists():
         shutil.copy2(source, target)
-
-
-def _files_in(*folders: Path) -> Iterator[Path]:
-    return (path for folder in folders for path in folder.rglob("*") if path.is_file())
 
 
 def _state_files(state: Path) -> list[Path]:

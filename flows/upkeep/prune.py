@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from beliefwax.analytics.pruned import summaries
 from beliefwax.analytics.store import Store, open_ledgers
-from beliefwax.analytics.summary import as_instant
 from beliefwax.connectors.store import locks, recovery
-from beliefwax.connectors.store.changelog import Changelog, check_files
+from beliefwax.connectors.store.changelog import check_files
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
 from beliefwax.connectors.store.pruned import drop_expired, unviewed
 from beliefwax.connectors.store.recovery import Committed
-from beliefwax.connectors.store.staging import count_rows
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
 from beliefwax.flows.preflight import recover
 from beliefwax.flows.run import run
@@ -22,12 +20,11 @@ from beliefwax.flows.settings import RunSettings
 from beliefwax.flows.upkeep.prune_files import LedgerCut
 from beliefwax.flows.upkeep.prune_summaries import clock_of, next_generation
 from beliefwax.flows.upkeep.sealing import seal_exports
-from beliefwax.operators.catalog import build_models
+from beliefwax.flows.upkeep.shards import rewritten_states
 from beliefwax.operators.models.queen import Queen
 from beliefwax.operators.models.queen.pruning import prune_sessions
-from beliefwax.operators.runtime.shard import Shard
-from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.events import as_instant
 
 _QUERY_SECONDS = 10.0
 _SPARED_RECORDS = 100  # a session that goes on with no more old ones than this is left whole
@@ -38,7 +35,7 @@ class Size(NamedTuple):
     bytes: int
 
 
-class Done(NamedTuple):
+class Outcome(NamedTuple):
     before: datetime
     rows: Counter[str]
     sessions: int
@@ -48,7 +45,7 @@ class Done(NamedTuple):
     has: Size
 
 
-def prune(folder: StoreFolder, state: Path, before: datetime) -> Done:
+def prune(folder: StoreFolder, state: Path, before: datetime) -> Outcome:
     _upgrade(folder, state)
     with locks.exclusive(folder):
         committed = _recovered(folder, state)
@@ -70,13 +67,13 @@ def prune(folder: StoreFolder, state: Path, before: datetime) -> Done:
             if not folder.transaction_file.exists():
                 drop_expired(folder)  # the old summaries, or after a failure the new ones
         rows = Counter({name: cut.rows for name, cut in cuts.items()})
-        return Done(
+        return Outcome(
             before, rows, sessions, sum(cut.undated for cut in cuts.values()), had, _size(folder)
         )
 
 
 def _upgrade(folder: StoreFolder, state: Path) -> None:
-    """A run with no input does that."""
+    """By a run with no input."""
     if not folder.transaction_file.exists() and folder.existing_manifest().format < FORMAT:
         run(RunSettings(folder, state_dir=state), lambda gauges: None)
 
@@ -87,9 +84,7 @@ def _recovered(folder: StoreFolder, state: Path) -> Committed:
     manifest = folder.existing_manifest()
     recovery.check_owner(state, folder, manifest)
     committed = recovery.read_committed(state)
-    for ledger in ledgers(manifest.pinned_rules()):
-        held = count_rows(folder, ledger, committed.staged())
-        recovery.check_rows(state, folder, ledger, held, committed)
+    recovery.check_ledgers(state, folder, manifest.pinned_rules(), committed)
     check_files(folder, committed.pointers())
     recover(folder, committed)
     return committed
@@ -140,18 +135,9 @@ def _prune_state(
     """Gives the number of finished sessions."""
     for writer in committed.writers.values():  # its last file may be merged, and will not grow
         writer["run"], writer["ends"] = manifest.runs + 1, {}
-    rules, finished = manifest.pinned_rules(), 0
-    queen = build_models(rules)[Queen.name]
-    for (model, number), snapshot in committed.shards.items():
-        if model == Queen.name:
-            shard = Shard(queen, manifest.shards, rules, Changelog(folder).resume(snapshot))
-            finished += prune_sessions(shard.state, as_instant(before), _SPARED_RECORDS)
-            name = f"{model}-{number:02}-pruned-{manifest.pruned.generation}"
-            saved = Changelog(folder).start_with(shard.save(), name, changes)
-            committed.shards[model, number] = saved
-            if snapshot.get("file"):
-                changes.delete(folder.checkpoints / snapshot["file"])
-    return finished
+    suffix = f"pruned-{manifest.pruned.generation}"
+    states = rewritten_states(folder, manifest, committed, changes, suffix, [Queen.name])
+    return sum(prune_sessions(state, as_instant(before), _SPARED_RECORDS) for _, state in states)
 
 
 def _size(folder: StoreFolder) -> Size:

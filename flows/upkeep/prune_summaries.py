@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.pruned import summaries, windows
-from beliefwax.analytics.summary import Summary, as_instant, as_time, spelt
+from beliefwax.analytics.summary import Summary
 from beliefwax.connectors.store.checkpoint import whole_file
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import Manifest
+from beliefwax.schemas.events import as_instant, as_time
 from beliefwax.schemas.ledgers import Ledger
+from beliefwax.schemas.wording import iso_time
 
 OldRows = Callable[[], Iterator[pl.DataFrame]]
 """Reads the rows that go from one ledger, about in their order. It may be called several times."""
@@ -59,7 +61,7 @@ def next_generation(
     )
     left_out = manifest.events_left_out
     if any(name.startswith("events_") or name == "dead_letters" for name in pruned.rows):
-        left_out = f"those from before {spelt(as_time(cut))} were pruned"
+        left_out = f"those from before {iso_time(as_time(cut))} were pruned"
     return replace(manifest, pruned=pruned, events_left_out=left_out)
 
 

@@ -38,64 +38,62 @@ def replay(
             raise BeliefwaxError(
                 f"{folder.path} lacks some of its events: {gap}; to replay the rest, add --partial"
             )
-        workshop = StoreFolder(target.with_name(f".{target.name}.replaying"))
-        with locks.exclusive(workshop):
-            _empty(workshop)
+        new = StoreFolder(target.with_name(f".{target.name}.replaying"))
+        with locks.exclusive(new):
+            _empty(new)
         try:
-            _run_again(checkpoint, workshop, rules or checkpoint.manifest.pinned_rules(), report)
-            _take_over(checkpoint, workshop, is_whole=not gap)
+            _run_again(checkpoint, new, rules or checkpoint.manifest.pinned_rules(), report)
+            _copy_positions(checkpoint, new, is_whole=not gap)
             shutil.rmtree(to.locks, ignore_errors=True)
-            workshop.path.replace(target)
+            new.path.replace(target)
         except BaseException:
-            shutil.rmtree(workshop.path, ignore_errors=True)
+            shutil.rmtree(new.path, ignore_errors=True)
             raise
     sync(target.parent)
 
 
 def missing_events(manifest: Manifest) -> str | None:
     """Why a store's kept events are not all that it has read, if they are not."""
-    if manifest.format == 1 or manifest.events_from_run is None:
-        return (
-            "it has format 1, which keeps none"
-            if manifest.format == 1
-            else "its rules have `keep = false`"
-        )
+    if manifest.format == 1:
+        return "it has format 1, which keeps none"
+    if manifest.events_from_run is None:
+        return "its rules have `keep = false`"
     if manifest.events_from_run > 1:
         began = "began in format 1, and " if manifest.first_format == 1 else ""
         return f"it {began}keeps them only from run {manifest.events_from_run} on"
     return manifest.events_left_out
 
 
-def _empty(workshop: StoreFolder) -> None:
-    workshop.manifest_file.unlink(missing_ok=True)
-    for entry in workshop.path.iterdir():
-        if entry != workshop.locks:
+def _empty(new: StoreFolder) -> None:
+    new.manifest_file.unlink(missing_ok=True)
+    for entry in new.path.iterdir():
+        if entry != new.locks:
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
-def _run_again(checkpoint: Checkpoint, workshop: StoreFolder, rules: Rules, report: Report) -> None:
+def _run_again(checkpoint: Checkpoint, new: StoreFolder, rules: Rules, report: Report) -> None:
     source = KeptEvents(checkpoint)
     files = (own for name, own in checkpoint.ledgers.items() if name.startswith("events_"))
     total = sum(file.rows for own in files for file in own)
     run(
-        RunSettings(workshop, rules=rules, replayed=source),
+        RunSettings(new, rules=rules, replayed=source),
         lambda gauges: report(replace(gauges, file_bytes=total)),
     )
     if not source.done:
         raise BeliefwaxError("the replay was stopped, and has made no store; run it again")
 
 
-def _take_over(checkpoint: Checkpoint, workshop: StoreFolder, *, is_whole: bool) -> None:
-    manifest, committed = workshop.existing_manifest(), recovery.read_committed(workshop.state)
+def _copy_positions(checkpoint: Checkpoint, new: StoreFolder, *, is_whole: bool) -> None:
+    manifest, committed = new.existing_manifest(), recovery.read_committed(new.state)
     committed.sources |= checkpoint.committed.sources
     manifest.source_partitions = sorted({*manifest.source_partitions, *committed.sources})
     manifest.salt, manifest.forgotten = checkpoint.manifest.salt, checkpoint.manifest.forgotten
     manifest.replayed_subjects = len(manifest.forgotten)
     if not is_whole:
         manifest.events_left_out = "it is a partial replay"
-    copy_imports(checkpoint.folder, workshop)
-    with transaction(workshop) as changes:
-        recovery.replace_state(changes, workshop.state, manifest.id, committed)
-        changes.replace(workshop.manifest_file).write_bytes(manifest.text())
+    copy_imports(checkpoint.folder, new)
+    with transaction(new) as changes:
+        recovery.replace_state(changes, new.state, manifest.id, committed)
+        changes.replace(new.manifest_file).write_bytes(manifest.text())
         for path, segment in checkpoint.inbox.items():
-            changes.replace(workshop.state / path).write_bytes(segment)
+            changes.replace(new.state / path).write_bytes(segment)

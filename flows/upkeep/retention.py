@@ -18,7 +18,6 @@ from msgspec.structs import replace
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.store import Store, open_ledgers
-from beliefwax.analytics.summary import as_instant
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.checkpoint import LedgerFile, whole_file
 from beliefwax.connectors.store.exports import is_exported, read_exports
@@ -28,6 +27,7 @@ from beliefwax.flows.background.caching import AggregateCache
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.upkeep.prune_summaries import clock_of, next_generation
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.events import as_instant
 from beliefwax.schemas.queen import QUEEN_LINES
 
 GRACE_SECONDS = 600.0

@@ -28,13 +28,12 @@ def verify(folder: StoreFolder, state: Path) -> tuple[Counter[str], list[str]]:
 
 def _in_ledgers(checkpoint: Checkpoint) -> Iterator[str]:
     for name, ledger in ledgers(checkpoint.manifest.pinned_rules()).items():
+        schema = arrow_schema(ledger)
         for file in checkpoint.ledgers[name]:
             try:
                 for group in file.groups():
                     group.validate(full=True)
-                    if checkpoint.manifest.format == FORMAT and group.schema != arrow_schema(
-                        ledger
-                    ):
+                    if checkpoint.manifest.format == FORMAT and group.schema != schema:
                         raise ValueError("its columns are not the ledger's")
             except BeliefwaxError as error:
                 yield str(error)

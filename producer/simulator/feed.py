@@ -9,7 +9,7 @@ from beliefwax.producer.delivery import Delivery
 from beliefwax.producer.simulator.play import live
 from beliefwax.schemas.catalog import STREAMS
 
-_TURN_SECONDS = 0.02
+_PAUSE_SECONDS = 0.02
 
 
 def feed(
@@ -29,6 +29,6 @@ def feed(
             delivery.send(topics[stream], msgspec.json.encode(event), key)
             sent, due = sent + 1, due - 1
         yield sent
-        time.sleep(_TURN_SECONDS)
+        time.sleep(_PAUSE_SECONDS)
         before, clock = clock, time.monotonic()
         due += rate * min(clock - before, 1)

@@ -8,15 +8,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from beliefwax.schemas.decoding.arrow_values import Mask as Mask
+from beliefwax.schemas.decoding.arrow_values import mask
 from beliefwax.schemas.forgetting.columns import OWNERS
 from beliefwax.schemas.forgetting.mentions import Mentions
 from beliefwax.schemas.forgetting.subjects import Kind, Subject, digest
 from beliefwax.schemas.frames import MARKER
 from beliefwax.schemas.memory import plain_text
-
-Mask = NDArray[np.bool_]
 
 ERASED = "(erased, since it may be about a forgotten subject)"
 
@@ -85,7 +84,7 @@ class Eraser:
     def _places(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
         """An episode at two places still counts for the other."""
         sort = pc.utf8_upper(pc.utf8_trim_whitespace(batch["target_type"].fill_null("PLACE")))
-        is_place = pc.is_in(sort, pa.array(["PLACE", ""])).to_numpy(zero_copy_only=False)
+        is_place = mask(pc.is_in(sort, pa.array(["PLACE", ""])))
         here = self._equal(batch["location_id"], "place")
         there = self._equal(batch["target_id"], "place") & is_place
         for name, is_own in (("location_id", here), ("target_id", there)):
@@ -152,5 +151,4 @@ def with_column(batch: pa.RecordBatch, name: str, column: pa.Array) -> pa.Record
 
 
 def _is_given(column: pa.Array) -> Mask:
-    given: Mask = pc.not_equal(column.fill_null(""), "").to_numpy(zero_copy_only=False)
-    return given
+    return mask(pc.not_equal(column, ""))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beliefwax.schemas.decoding.arrow_values import is_bytes, is_text, mask
 from beliefwax.schemas.forgetting.columns import FIXED_WORDS, JSON_TEXT, RULED_WORDS, SIBLINGS
 from beliefwax.schemas.forgetting.subjects import Finder, Subject, digest
 from beliefwax.schemas.forgetting.words import product_words
@@ -74,7 +75,7 @@ class Mentions:
                 return column
             lists = pa.ListArray.from_arrays(column.offsets, items, column.type)
             return lists.take(_unless_null(column))
-        if not _is_text(column.type) or column.null_count == len(column):
+        if not (is_text(column.type) or is_bytes(column.type)) or column.null_count == len(column):
             return column
         encoded = column.dictionary_encode()
         distinct = encoded.dictionary.cast(pa.large_binary())
@@ -123,8 +124,4 @@ def _mentioning(texts: pa.Array, finder: Finder) -> list[int]:
 
 
 def _unless_null(column: pa.Array) -> pa.Array:
-    return pa.array(np.arange(len(column)), mask=column.is_null().to_numpy(zero_copy_only=False))
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    return pa.array(np.arange(len(column)), mask=mask(column.is_null()))
