@@ -1,7 +1,6 @@
 """The list of commands. Each imports its library when called, so that --help is quick."""
 
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,7 +23,7 @@ from beliefwax.cli import (
     upkeep,
 )
 
-GROUPS: dict[str, list[Callable[..., None]]] = {
+GROUPS: dict[str, list[Any]] = {
     "Try it": [demo.demo, simulate.simulate, scenarios.scenarios],
     "Coding agents' logs": [import_logs.import_logs],
     "Your own log": [run.run, definitions.rules, dead_letters.export_dead_letters],
