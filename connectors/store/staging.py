@@ -155,6 +155,7 @@ def parquet_writer(
         use_dictionary=repeating,
         compression=dict.fromkeys(repeating, "snappy"),
         column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        max_rows_per_page=_GROUP_ROWS,
         write_page_checksum=True,
         write_statistics=["time", "tick", "seen_time", "seen_tick"],
     )

@@ -11,14 +11,17 @@ from xxhash import xxh3_64_digest
 
 Hashes = NDArray[np.uint64]
 
+_PIECE = 2048  # texts: few enough to be made, hashed and freed within the cache
+
 
 def hash_texts(texts: Iterable[str] | pa.Array) -> Hashes:
-    encoded = (
-        texts.view(pa.binary()).to_pylist()
-        if isinstance(texts, pa.Array)
-        else map(str.encode, texts)
-    )
-    digests = b"".join(map(xxh3_64_digest, encoded))
+    pieces: Iterable[Iterable[bytes]]
+    if isinstance(texts, pa.Array):
+        encoded = texts.view(pa.binary())
+        pieces = (encoded[at : at + _PIECE].to_pylist() for at in range(0, len(texts), _PIECE))
+    else:
+        pieces = [map(str.encode, texts)]
+    digests = b"".join(b"".join(map(xxh3_64_digest, piece)) for piece in pieces)
     return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 

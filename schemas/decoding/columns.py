@@ -27,6 +27,7 @@ from beliefwax.schemas.event_fields import fields_of
 from beliefwax.schemas.ledgers import Json
 
 _SURELY_SMALL = MAX_RECORD_BYTES // 8  # JSON writes a byte as six at most
+_END = 2**31
 
 
 def event_columns(layout: Layout, cells: list[pa.Array], rows: int) -> tuple[pa.RecordBatch, Mask]:
@@ -94,20 +95,18 @@ class _Converter:
         keys = [field.path[1:2] for field in members]
         for field, key in zip(members, keys, strict=True):
             if len(field.path) == 2 and (found := self._by_kernel(field)):
-                part = _joined(f",{to_json(key[0]).decode()}:", found.values.cast(pa.string()))
+                part = _spliced(found.values, 0, 0, f",{to_json(key[0]).decode()}:")
             else:
                 found = self._by_judge(field, name)
-                part = _joined(
-                    ",", pc.binary_slice(found.values.view(pa.binary()), 1, -1).view(pa.string())
-                )
+                inside = pc.binary_slice(found.values.view(pa.binary()), 0, -1)
+                part = _spliced(inside.view(pa.string()), 0, 1, ",")
             is_doubtful |= found.is_doubtful
             if keys.count(key) > 1 or not key:  # deeper members would have to be merged
                 is_doubtful |= mask(part.is_valid())
-            parts.append(part.fill_null(""))
-        text = _joined(*parts, "}")
-        is_empty = pc.equal(pc.binary_length(text), 1)
-        text = pc.if_else(is_empty, None, pc.binary_replace_slice(text, 0, 1, "{"))
-        return Converted(text, is_doubtful)
+            parts.append(part.fill_null("") if part.null_count else part)
+        text = pc.binary_join_element_wise(*parts, "") if parts[1:] else parts[0]
+        text = arrow_values.nulled(text, pc.equal(pc.binary_length(text), 0))
+        return Converted(_spliced(_spliced(text, 0, 1, "{"), _END, _END, "}"), is_doubtful)
 
     def _by_kernel(self, field: Field) -> Converted | None:
         return kernels.convert(field, self._cells[field.column], self._layout.mark)
@@ -148,8 +147,9 @@ def _distinct(cells: pa.Array) -> tuple[list[Any], Any]:
     return arrow_values.python_values(encoded.dictionary), arrow_values.numbers(encoded.indices)
 
 
-def _joined(*texts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*texts, "")
+def _spliced(texts: pa.Array, start: int, stop: int, text: str) -> pa.Array:
+    """Four times as fast as a join."""
+    return pc.binary_replace_slice(texts, start, stop, text)
 
 
 @cache

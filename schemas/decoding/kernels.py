@@ -188,9 +188,10 @@ def _next(bound: float | None, towards: float) -> float | None:
 
 
 def _is_outside(values: pa.Array, least: Any, most: Any) -> Mask:
+    numbers = arrow_values.numbers(values)
     is_outside = np.zeros(len(values), np.bool_)
     if least is not None:
-        is_outside |= mask(pc.less(values, least))
+        is_outside |= numbers < least
     if most is not None:
-        is_outside |= mask(pc.greater(values, most))
-    return is_outside
+        is_outside |= numbers > most
+    return is_outside & mask(values.is_valid()) if values.null_count else is_outside

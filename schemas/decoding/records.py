@@ -58,14 +58,12 @@ class Decoder(Generic[E]):
 
     def chunks(self, values: list[bytes], refused: dict[int, str]) -> Iterator[list[E]]:
         """The same, a few at a time, with the reasons added to `refused` on the way."""
-        # A suspect must not reach the strict decoder, which skips unknown fields unchecked.
-        trusted = values
-        if trusted and trusted[0][:1] == trusted[-1][:1] == b"\0":  # else `one` finds the frames
-            trusted = [value[FRAME_BYTES:] if value[:1] == b"\0" else value for value in values]
-        trusted = blanked(trusted, _suspects(trusted))
         for start in range(0, len(values), _CHUNK):
-            chunk = trusted[start : start + _CHUNK]
-            events = self._decode(chunk, values, start, refused)
+            chunk = values[start : start + _CHUNK]
+            if chunk[0][:1] == chunk[-1][:1] == b"\0":  # else `one` finds the frames
+                chunk = [value[FRAME_BYTES:] if value[:1] == b"\0" else value for value in chunk]
+            # A suspect must not reach the strict decoder, which skips unknown fields unchecked.
+            events = self._decode(blanked(chunk, _suspects(chunk)), values, start, refused)
             times = chain.from_iterable(map(attrgetter(name), events) for name in self._times)
             if not all(1990 < year < 2200 for year in {time.year for time in filter(None, times)}):
                 events = self._decode([b""] * len(chunk), values, start, refused)
