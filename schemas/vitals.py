@@ -17,6 +17,8 @@ DOMAINS = {
     "trust": "SOCIAL",
 }
 """The domain that each type refreshes."""
+CUMULATIVE = {"COMPETENCE": "{}", "ARCHITECTURE": "{}", "HISTORY": "[]", "SOCIAL": "{}"}
+"""The domains that may be fresh with nothing new to report, and the JSON of each while empty."""
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
@@ -34,7 +36,7 @@ class Vital(Event, kw_only=True):
         "resources": ("budgets", "nominal"),
         "history": ("entry",),
         "trust": ("peer", "trust"),
-        "refresh": ("domain", "value"),
+        "refresh": ("domain",),
     }
 
     id: Annotated[Name, doc("With the agent, the event's identity.")]
@@ -58,14 +60,19 @@ class Vital(Event, kw_only=True):
     entry: Annotated[Any, doc("`history`: what happened, as text or any JSON.")] = None
     peer: Annotated[Name | None, doc("`trust`: the other agent.")] = None
     trust: Annotated[Unit | None, doc("`trust`: how far the peer is trusted.")] = None
-    domain: Annotated[Name | None, doc("`refresh`: one added to `[query.staleness]`.")] = None
-    value: Annotated[Any, doc("`refresh`: the domain's new value, as any JSON.")] = None
+    domain: Annotated[
+        Name | None,
+        doc("`refresh`: one added to `[query.staleness]`, or a built-in one that has no news."),
+    ] = None
+    value: Annotated[Any, doc("`refresh`: an added domain's new value, as any JSON.")] = None
 
     def key(self) -> str:
         return self.agent
 
     def check(self) -> None:
         require(self, self.type, self.needs[self.type])
+        if self.type == "refresh" and str(self.domain).upper() not in CUMULATIVE:
+            require(self, self.type, ["value"])
 
 
 class VitalRules(Struct, frozen=True, forbid_unknown_fields=True):

@@ -4,7 +4,7 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query
-from beliefwax.analytics.results.moment import THING, moment_of
+from beliefwax.analytics.results.moment import THING, Moment, moment_of
 
 
 def recent_outcomes(ledgers: Ledgers) -> Aggregate:
@@ -21,9 +21,12 @@ def recent_outcomes(ledgers: Ledgers) -> Aggregate:
 
 
 def competence(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    rules = ledgers.rules.query.trend
-    tasks = moment_of(ledgers, query).reduced(recent_outcomes(ledgers))
-    tasks = tasks.rename({"name": "capability"})
+    return competence_at(moment_of(ledgers, query))
+
+
+def competence_at(moment: Moment) -> pl.LazyFrame:
+    rules = moment.ledgers.rules.query.trend
+    tasks = moment.reduced(recent_outcomes(moment.ledgers)).rename({"name": "capability"})
     x, y = (pl.col(name) - pl.col(name).mean() for name in ("outcomes", "outcome"))
     xx, xy, yy, count = pl.col("xx"), pl.col("xy"), pl.col("yy"), pl.col("count")
     slope = pl.when(count >= rules.min_outcomes).then(xy / xx * pl.col("varies"))
@@ -37,7 +40,7 @@ def competence(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         .then(pl.lit("stable"))
     )
     return (
-        query.matching(tasks)
+        moment.query.matching(tasks)
         .sort("outcomes")  # sums of floats depend on their order
         .group_by("agent", "capability")
         .agg(

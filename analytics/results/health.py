@@ -53,6 +53,22 @@ def health_at(moment: Moment) -> pl.LazyFrame:
     )
 
 
+def steady_until(moment: Moment) -> datetime:
+    """Up to when `health_at` gives the same scores, if no vital comes."""
+    rules, time = moment.ledgers.rules.query.health, pl.col("time")
+    heartbeats = moment.reduced(recent_heartbeats(moment.ledgers))
+    last, window = time.max().over(THING), timedelta(seconds=rules.window_seconds)
+    fades, has_faded = (
+        last + timedelta(seconds=seconds)
+        for seconds in (rules.heartbeat_full_seconds, rules.heartbeat_zero_seconds)
+    )
+    changes = pl.min_horizontal(
+        pl.when(has_faded > moment.at).then(fades),
+        pl.when(time + window >= moment.at).then(time + window),
+    )
+    return heartbeats.select(changes.min()).collect().item() or moment.horizon
+
+
 def age_seconds(column: str, at: datetime) -> pl.Expr:
     """Never negative: an agent's clock may run a little ahead of the reader's."""
     return ((pl.lit(at) - pl.col(column)).dt.total_microseconds() / 1e6).round(6).clip(0)

@@ -1,9 +1,9 @@
 """The self model: competence, health, freshness, and all of it in one snapshot."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-import msgspec
 import polars as pl
 
 from beliefwax.analytics.json_text import json_array, json_object
@@ -20,39 +20,54 @@ from beliefwax.analytics.results.moment import (
     moment_of,
 )
 from beliefwax.schemas.fields import json_text
-from beliefwax.schemas.vitals import DOMAINS
+from beliefwax.schemas.rules import QueryRules
+from beliefwax.schemas.vitals import CUMULATIVE, DOMAINS
+
+Budgets = Mapping[str, float]
 
 
 def _recent_history(ledgers: Ledgers) -> Aggregate:
     kept = ledgers.rules.vitals.recent_history
 
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
-        entries = rows.filter(domain="HISTORY").select("agent", "domain", "time", "value", "seq")
+        entries = rows.filter(pl.col("value").is_not_null(), domain="HISTORY")
+        entries = entries.select("agent", "domain", "time", "value", "seq")
         return entries.filter(pl.col("seq").rank(descending=True).over("agent") <= kept)
 
     return Aggregate(f"history-{kept}", "vital_updates", reduce)
 
 
+def needed(ledgers: Ledgers) -> list[Aggregate]:
+    """All that the results read of the ledger."""
+    return [
+        READINGS,
+        *(of(ledgers) for of in (recent_outcomes, recent_heartbeats, _recent_history)),
+    ]
+
+
 def aggregates(ledgers: Ledgers) -> list[Aggregate]:
-    recent = (recent_outcomes, recent_heartbeats, _recent_history)
-    return [cached(ledgers, each) for each in (READINGS, *(of(ledgers) for of in recent))]
+    return [cached(ledgers, each) for each in needed(ledgers)]
 
 
 def health(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     return query.matching(health_at(moment_of(ledgers, query)))
 
 
-def _staleness_at(moment: Moment) -> pl.LazyFrame:
-    """`freshness` without the values in force."""
-    rules = moment.ledgers.rules.query
+def staleness(rules: QueryRules) -> pl.Expr:
+    """From the columns `age_seconds` and `threshold_seconds`. With no age, it is `hard`."""
     age, threshold = pl.col("age_seconds"), pl.col("threshold_seconds")
-    staleness = (
+    return (
         pl.when(age <= threshold)
         .then(pl.lit("fresh"))
         .when(age <= threshold * rules.hard_stale_factor)
         .then(pl.lit("soft"))
         .otherwise(pl.lit("hard"))
     )
+
+
+def _staleness_at(moment: Moment) -> pl.LazyFrame:
+    """`freshness` without the values in force."""
+    rules = moment.ledgers.rules.query
     thresholds = pl.LazyFrame(
         {"domain": list(rules.staleness), "threshold_seconds": list(rules.staleness.values())}
     )
@@ -62,11 +77,11 @@ def _staleness_at(moment: Moment) -> pl.LazyFrame:
         .agg(refreshed=pl.col("time").max())
         .join(thresholds, on="domain")
         .with_columns(age_seconds=age_seconds("refreshed", moment.at))
-        .with_columns(staleness=staleness, at=pl.lit(moment.at))
+        .with_columns(staleness=staleness(rules), at=pl.lit(moment.at))
     )
 
 
-def _values_at(moment: Moment) -> pl.LazyFrame:
+def values_at(moment: Moment) -> pl.LazyFrame:
     """Each domain's value as JSON, however stale."""
     readings = moment.reduced(READINGS)
     healths = health_at(moment).select(
@@ -92,13 +107,16 @@ def freshness(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     moment, fraction = moment_of(ledgers, query), ledgers.rules.query.hard_stale_resources
     is_unsafe = (pl.col("staleness") == "hard") & pl.col("nominal").is_not_null()
     unsafe = pl.when(is_unsafe).then(pl.format("[{},{}]", "value", "nominal"))
-    fallback = unsafe.map_elements(lambda pair: _conservative(pair, fraction), pl.String)
+    fallback = unsafe.map_elements(
+        lambda pair: json_text(conservative(*json.loads(pair), fraction=fraction)), pl.String
+    )
+    empty = pl.col("domain").replace_strict(CUMULATIVE, default=None)
     rows = (
         _staleness_at(moment)
-        .join(_values_at(moment), on=("agent", "domain"))
+        .join(values_at(moment), on=("agent", "domain"), how="left")
         .select(
             *("agent", "domain", "age_seconds", "staleness"),
-            pl.coalesce(fallback, "value").alias("value"),
+            pl.coalesce(fallback, "value", empty).alias("value"),
             *("threshold_seconds", "refreshed", "at"),
         )
     )
@@ -107,12 +125,10 @@ def freshness(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     return rows.sort("agent", "domain")
 
 
-def _conservative(budgets_and_nominal: str, fraction: float) -> str:
+def conservative(budgets: Budgets, nominal: Budgets, *, fraction: float) -> Budgets:
     """No budget is above a fraction of its nominal, nor above what was last left."""
-    budgets, nominal = msgspec.json.decode(budgets_and_nominal)
-    for name, full in nominal.items():
-        budgets[name] = min(budgets.get(name, full), full * fraction)
-    return json_text(budgets)
+    capped = {name: min(budgets.get(name, full), full * fraction) for name, full in nominal.items()}
+    return {**budgets, **capped}
 
 
 def troubles_at(ledgers: Ledgers, at: datetime) -> pl.LazyFrame:

@@ -66,7 +66,7 @@ class Vitals(EventModel[Vital, Agent]):
                 row.name, row.score = event.peer, event.trust
             case "history":
                 row.value = json_text(event.entry)
-            case "refresh":
+            case "refresh" if event.value is not None:
                 row.value = json_text(event.value)
         state.seen_time = seen
         return [row]
@@ -79,7 +79,7 @@ class Vitals(EventModel[Vital, Agent]):
 
     def _added_domain(self, event: Vital) -> str:
         domain = cast(str, event.domain).upper()
-        if domain in self._added_domains:
+        if domain in self._added_domains or event.value is None:  # `check` allows few without one
             return domain
         for kind, built_in in DOMAINS.items():
             if domain == built_in:
