@@ -1,7 +1,7 @@
 """All five models, through the steps of the flow but with none of its machinery."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,19 +54,8 @@ class Models:
     @classmethod
     def from_store(cls, path: Path | str, *, state_dir: Path | str | None = None) -> "Models":
         """A copy of a store at its last checkpoint, under its rules. The store never changes."""
-        folder, models, held = StoreFolder(Path(path)), cls.__new__(cls), HeldRows()
-        with last_checkpoint(folder, Path(state_dir or folder.state)) as checkpoint:
-            for name, ledger in ledgers(checkpoint.manifest.pinned_rules()).items():
-                for group in (
-                    group for file in checkpoint.ledgers[name] for group in file.groups()
-                ):
-                    for batch in with_schema(group, arrow_schema(ledger)).to_batches():
-                        held.add(name, batch)
-                if summary := list(checkpoint.summary(name)):
-                    held.summaries[name] = pl.DataFrame(pa.concat_tables(summary))
-            saved = {shard: checkpoint.saved(shard) for shard in checkpoint.committed.shards}
-        models._start(checkpoint.manifest, saved, held)
-        return models
+        folder = StoreFolder(Path(path))
+        return copy_store(folder, Path(state_dir or folder.state), cls)
 
     def __getstate__(self) -> tuple[Any, ...]:
         saved = {key: [shard.save()] for key, shard in self._shards.items()}
@@ -79,7 +68,8 @@ class Models:
     def apply(self, stream: str, events: Any) -> list[Outcome]:
         """Apply events in order, and give each one's outcome. An invalid one is `refused`.
 
-        `events` is a dict or a typed event, several of them, or a Polars, pandas or Arrow frame.
+        `events` is a dict or a typed event, several of them, or a table: a Polars, pandas or
+        Arrow frame, or NumPy's structured array.
         """
         if stream not in STREAMS:
             raise BeliefwaxError(f"`{stream}` is not a stream; use {', '.join(STREAMS)}")
@@ -131,6 +121,10 @@ class Models:
         return Shard(self._models[model], self._manifest.shards, self._rules, saved)
 
     def _polled(self, stream: str, events: Any) -> Records | TableRows:
+        if isinstance(events, pl.LazyFrame):
+            events = events.collect()
+        elif isinstance(events, np.ndarray) and events.dtype.names:
+            events = pl.from_numpy(events)
         if hasattr(events, "__arrow_c_stream__"):
             table = _one_batch(events)
             offsets = np.arange(len(table)) + self._read + 1
@@ -183,6 +177,31 @@ class _Results(Store):
 
     def _ledgers(self, manifest: Manifest, rules: Rules) -> Ledgers:
         return MemoryLedgers(self._held, manifest, rules)
+
+
+def results_of(models: Models) -> Store:
+    """For beliefwax's own code, which opens the ledgers."""
+    return models._results
+
+
+def copy_store(
+    folder: StoreFolder, state: Path, kind: type[Models] = Models, only: Container[str] = ()
+) -> Models:
+    """`only` names the models and ledgers to copy, if not all. The others start empty."""
+    models, held = kind.__new__(kind), HeldRows()
+    with last_checkpoint(folder, state) as checkpoint:
+        for name, ledger in ledgers(checkpoint.manifest.pinned_rules()).items():
+            if only and name not in only:
+                continue
+            for group in (group for file in checkpoint.ledgers[name] for group in file.groups()):
+                for batch in with_schema(group, arrow_schema(ledger)).to_batches():
+                    held.add(name, batch)
+            if summary := list(checkpoint.summary(name)):
+                held.summaries[name] = pl.DataFrame(pa.concat_tables(summary))
+        shards = (shard for shard in checkpoint.committed.shards if not only or shard[0] in only)
+        saved = {shard: checkpoint.saved(shard) for shard in shards}
+    models._start(checkpoint.manifest, saved, held)
+    return models
 
 
 def _outcomes_in(rows: Rows) -> dict[int, Outcome]:

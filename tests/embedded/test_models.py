@@ -118,3 +118,10 @@ def test_it_goes_on_from_a_store_as_a_run_would(tmp_path):
                 models.apply(stream, events_in(FORMAT_1 / folder, stream))
         beliefwax("run", FORMAT_1 / "after", "--store", store)
         assert_agree(models, Store(store), results)
+
+
+def test_a_lazy_frame_and_a_structured_array_are_tables_too():
+    rows = [(1, 7, "enter", 3), (2, 7, "wave", 3)]
+    array = np.rec.fromrecords(rows, names=["id", "room", "type", "actor"])
+    for table in (array, pl.from_numpy(array).lazy()):
+        assert [each.outcome for each in Models().apply("scenes", table)] == ["applied", "refused"]
