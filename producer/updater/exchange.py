@@ -47,8 +47,14 @@ class Exchange(Event, kw_only=True, rename="camel"):
 _decoder = Decoder(Exchange)
 
 
-def read_exchange(record: bytes) -> Exchange:
-    """With an `id`, which is the same whenever the record is read. Raises `InvalidEvent`."""
+def read_exchange(record: bytes, agent: str | None = None) -> Exchange:
+    """With an `id`, which is the same whenever the record is read. Raises `InvalidEvent`.
+
+    `agent` is for a record that names none.
+    """
+    if agent is not None and record.lstrip().startswith(b"{"):
+        # Of two members with one name the later counts.
+        record = b'{"agent":%s,%s' % (msgspec.json.encode(agent), record.lstrip()[1:])
     exchange = _decoder.one(record)
     if not (exchange.prompt.strip() or exchange.response.strip() or exchange.tool_actions):
         raise InvalidEvent("prompt: empty, as is the response, so there is nothing to distill")

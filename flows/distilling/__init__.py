@@ -1,0 +1,1 @@
+"""Drives the updater: each exchange is asked about once, and its record is applied once."""
