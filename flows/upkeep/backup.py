@@ -16,6 +16,7 @@ from beliefwax.connectors.store.durable import replacing, sync
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.connectors.store.staging import parquet_writer
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
+from beliefwax.flows.distilling.journal import journal_folder
 from beliefwax.flows.upkeep.files import database_copy, files_in
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
@@ -23,7 +24,16 @@ from beliefwax.schemas.ledgers import Ledger
 
 _MARK = "backup.json"
 """Names the store that was copied, and its count of runs, which a run on the copy would raise."""
-_NOT_PLAIN_COPIES = {"store.json", _MARK, "tables", "checkpoints", "state", "staging", "locks"}
+_NOT_PLAIN_COPIES = {
+    "store.json",
+    _MARK,
+    "tables",
+    "checkpoints",
+    "state",
+    "staging",
+    "locks",
+    "distilled",
+}
 _DERIVED = {"cache", "results", "report.html"}
 _SQLITE = ".sqlite3"
 
@@ -44,12 +54,15 @@ def backup(folder: StoreFolder, state: Path, to: StoreFolder) -> Copied:
         raise BeliefwaxError(f"the store is within {to.path}; give --to a folder of its own")
     if not (to.path / _MARK).exists():
         require_empty(to)
-    with locks.exclusive(to), last_checkpoint(folder, state) as checkpoint:
+    with locks.exclusive(to), locks.reading(folder):
         finish(to)
         _claim(to, source.id)
         with transaction(to) as changes:
             copier = _Copier(changes)
-            _copy_store(checkpoint, to, copier)
+            # First, since it lets go of a record as soon as some checkpoint has it.
+            copier.plain_files(folder, to, files_in(journal_folder(folder)))
+            with last_checkpoint(folder, state) as checkpoint:
+                _copy_store(checkpoint, to, copier)
             for path in files_in(to.path):
                 if path not in copier.wanted and path.parent != to.locks:
                     changes.delete(path)
@@ -63,10 +76,10 @@ def require_empty(to: StoreFolder) -> None:
         raise BeliefwaxError(f"{to.path} is not empty; give --to a new folder")
 
 
-def copy_imports(folder: StoreFolder, to: StoreFolder) -> None:
-    """What `import` has handed over, so that it does not hand it to the new store again."""
+def copy_part(folder: StoreFolder, to: StoreFolder, part: Path) -> None:
+    """The folder of `import` or `distill`, so that it hands nothing to the new store again."""
     with transaction(to) as changes:
-        _Copier(changes).plain_files(folder, to, files_in(folder.imported))
+        _Copier(changes).plain_files(folder, to, files_in(part))
 
 
 def _claim(to: StoreFolder, store_id: str) -> None:

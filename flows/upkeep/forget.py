@@ -13,6 +13,8 @@ from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder, nam
 from beliefwax.connectors.store.pruned import drop_expired
 from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.transaction import Transaction, finish, transaction
+from beliefwax.flows.distilling.forgetting import forget_exchanges
+from beliefwax.flows.distilling.journal import lock_journal
 from beliefwax.flows.pinning import without_forgotten
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings, plan_file
@@ -28,7 +30,7 @@ from beliefwax.schemas.forgetting.mentions import Mentions
 _OWN_ENTRIES = {
     *("store.json", "exports.json", "alerts.json", "backup.json", "report.html", "tables"),
     *("staging", "state", "checkpoints", "imported", "locks", "cache", "results", "demo-events"),
-    "pruned",
+    *("pruned", "distilled"),
 }
 
 
@@ -51,7 +53,7 @@ def forget(
     """`outside` erases elsewhere. It runs before the commit, after which the names are gone."""
     folder = settings.folder
     _apply_waiting_work(settings)
-    with locks.exclusive(folder), transaction(folder) as changes:
+    with locks.exclusive(folder), lock_journal(folder), transaction(folder) as changes:
         manifest, committed = folder.existing_manifest(), recovery.read_committed(settings.state)
         waiting = [*folder.staging.glob("*"), *settings.inbox.glob("*/*")]
         if manifest.format < FORMAT or waiting or unread_imports(folder, committed):
@@ -69,6 +71,7 @@ def forget(
         for model, state in rewritten_states(folder, manifest, committed, changes, suffix):
             in_state.erase(model, state)
         forget_imports(folder, erasure.eraser, committed, changes)
+        forget_exchanges(folder, erasure.eraser, changes)
         _erase_paths(committed, erasure.eraser.mentions)
         recovery.replace_state(changes, settings.state, manifest.id, committed)
         _erase_other_files(folder, erasure, changes)

@@ -19,6 +19,7 @@ from beliefwax.connectors.store.recovery import Committed
 from beliefwax.connectors.store.staging import publish
 from beliefwax.connectors.store.transaction import transaction
 from beliefwax.flows.background.alerts import rescue_alerts
+from beliefwax.flows.distilling.journal import journal_folder, lock_journal
 from beliefwax.flows.settings import RunSettings
 from beliefwax.flows.upkeep.files import files_in
 from beliefwax.schemas.catalog import STREAMS
@@ -35,7 +36,7 @@ def start_over(settings: RunSettings, manifest: Manifest) -> None:
     A crash leaves the store whole, or empty with all that it held set aside.
     """
     folder, state = settings.folder, settings.state
-    with locks.rewriting(folder):
+    with locks.rewriting(folder), lock_journal(folder):
         committed = _committed(settings, manifest)
         if not settings.is_disposable and (why := _why_to_keep(settings, committed)):
             aside = _copy_aside(folder, state, committed or Committed())
@@ -45,7 +46,7 @@ def start_over(settings: RunSettings, manifest: Manifest) -> None:
         rescue_alerts(folder)  # the new store sends those that are unsent
         with transaction(folder) as changes:
             for path in (
-                *files_in(folder.tables, folder.pruned, folder.imported),
+                *files_in(folder.tables, folder.pruned, folder.imported, journal_folder(folder)),
                 *_state_files(state),
             ):
                 changes.delete(path)
@@ -70,6 +71,8 @@ def _why_to_keep(settings: RunSettings, committed: Committed | None) -> str | No
         return "its recovery state is missing, or does not match its ledgers"
     if any(files_in(settings.folder.imported)):
         return "it holds imported logs, which their tools may have deleted"
+    if any(files_in(journal_folder(settings.folder))):
+        return "it holds what a language model made of exchanges"
     if any(files_in(settings.inbox)):
         return "it has read from a pipe"
     for stream in STREAMS:
@@ -92,7 +95,8 @@ def _copy_aside(folder: StoreFolder, state: Path, committed: Committed) -> Path:
         for path in files_in(folder.tables, folder.pruned, folder.staging, folder.results):
             _copy(path, copy.path / path.relative_to(folder.path), may_link=True)
         # These are written in place, and the store may yet be continued after a crash here.
-        for path in (folder.manifest_file, *files_in(folder.checkpoints, folder.imported)):
+        in_place = files_in(folder.checkpoints, folder.imported, journal_folder(folder))
+        for path in (folder.manifest_file, *in_place):
             _copy(path, copy.path / path.relative_to(folder.path))
         for path in _state_files(state):
             _copy(path, copy.state / path.relative_to(state))

@@ -9,10 +9,11 @@ from beliefwax.connectors.store.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import Manifest, StoreFolder
 from beliefwax.connectors.store.transaction import transaction
+from beliefwax.flows.distilling.journal import journal_folder
 from beliefwax.flows.process.worker import Report
 from beliefwax.flows.run import run
 from beliefwax.flows.settings import RunSettings
-from beliefwax.flows.upkeep.backup import copy_imports, require_empty
+from beliefwax.flows.upkeep.backup import copy_part, require_empty
 from beliefwax.flows.upkeep.kept_events import KeptEvents
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
@@ -32,18 +33,21 @@ def replay(
     target = to.path.resolve()
     if target.is_mount() or Path.cwd().is_relative_to(target):
         raise BeliefwaxError(f"{to.path} cannot be replaced; give --to a new folder within it")
-    # The shards are not needed, so this also rebuilds a store whose saved state is damaged.
-    with last_checkpoint(folder, state, needs_shards=False) as checkpoint:
-        if (gap := missing_events(checkpoint.manifest)) and not partial:
-            raise BeliefwaxError(
-                f"{folder.path} lacks some of its events: {gap}; to replay the rest, add --partial"
-            )
+    manifest = folder.existing_manifest()
+    if (gap := missing_events(manifest)) and not partial:
+        raise BeliefwaxError(
+            f"{folder.path} lacks some of its events: {gap}; to replay the rest, add --partial"
+        )
+    with locks.reading(folder):
         new = StoreFolder(target.with_name(f".{target.name}.replaying"))
         with locks.exclusive(new):
             _empty(new)
         try:
-            _run_again(checkpoint, new, rules or checkpoint.manifest.pinned_rules(), report)
-            _copy_positions(checkpoint, new, is_whole=not gap)
+            copy_part(folder, new, journal_folder(folder))  # first, as in a backup
+            # The shards are not needed, so this also rebuilds a store whose saved state is damaged.
+            with last_checkpoint(folder, state, needs_shards=False) as checkpoint:
+                _run_again(checkpoint, new, rules or manifest.pinned_rules(), report)
+                _copy_positions(checkpoint, new, is_whole=not gap)
             shutil.rmtree(to.locks, ignore_errors=True)
             new.path.replace(target)
         except BaseException:
@@ -91,7 +95,7 @@ def _copy_positions(checkpoint: Checkpoint, new: StoreFolder, *, is_whole: bool)
     manifest.replayed_subjects = len(manifest.forgotten)
     if not is_whole:
         manifest.events_left_out = "it is a partial replay"
-    copy_imports(checkpoint.folder, new)
+    copy_part(checkpoint.folder, new, checkpoint.folder.imported)
     with transaction(new) as changes:
         recovery.replace_state(changes, new.state, manifest.id, committed)
         changes.replace(new.manifest_file).write_bytes(manifest.text())

@@ -11,6 +11,7 @@ import msgspec
 from beliefwax.connectors.store import recovery
 from beliefwax.connectors.store.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.connectors.store.folder import FORMAT, StoreFolder
+from beliefwax.flows.distilling.journal import journal_folder
 from beliefwax.schemas.catalog import ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.tables import arrow_schema
@@ -51,7 +52,8 @@ def _in_summaries(checkpoint: Checkpoint) -> Iterator[str]:
 
 
 def _in_other_files(folder: StoreFolder) -> Iterator[str]:
-    for path in (*folder.path.glob("*.json"), *folder.imported.rglob("*.sqlite3")):
+    databases = (*folder.imported.rglob("*.sqlite3"), *journal_folder(folder).glob("*.sqlite3"))
+    for path in (*folder.path.glob("*.json"), *databases):
         try:
             if path.suffix == ".sqlite3":
                 with closing(sqlite3.connect(path)) as index:
