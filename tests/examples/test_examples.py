@@ -1,3 +1,4 @@
+import json
 import os
 import runpy
 import shutil
@@ -6,14 +7,52 @@ import sys
 from pathlib import Path
 
 from beliefwax.analytics import Store
+from beliefwax.embedded import Models
 from tests.support import NOON, beliefwax, write_lines
+from tests.updater.stand_in import KEY, StandIn
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def run_example(name, *arguments):
     command = [sys.executable, EXAMPLES / name, *arguments]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=env).stdout
+
+
+def test_a_spy_and_a_lie_are_followed_and_a_naive_player_misses_false_beliefs():
+    lines = run_example("who_knows_what.py").splitlines()
+    assert [line.split()[-1] for line in lines[:6]] == ["pot", "bag", "jar", "box", "jar", "bag"]
+    scores = {words[1]: int(words[2]) / int(words[4]) for words in map(str.split, lines[6:])}
+    assert scores["BELIEVES_FALSE:"] < scores["KNOWS_TRUTH:"] < 1
+
+
+def test_the_next_prompt_recalls_the_boiler_and_not_the_cat(capsys, monkeypatch):
+    main = runpy.run_path(EXAMPLES / "remember.py")["main"]
+    main(None)
+    printed = capsys.readouterr().out
+    assert "Never book" in printed and "2025-11-03" in printed and "renal" not in printed
+    with StandIn() as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        main("small")
+    assert "Boiler: count = 3" in capsys.readouterr().out
+
+
+def test_an_agent_acts_on_its_self_model_and_its_vitals_agree(tmp_path, capsys):
+    runpy.run_path(EXAMPLES / "know_thyself.py")["main"](log := tmp_path / "vitals.jsonl")
+    *choices, last = capsys.readouterr().out.splitlines()
+    assert [each.partition(": ")[2] for each in choices] == [
+        *("search", "hand over", "rest", "hand over")
+    ]
+    (models := Models()).apply("vitals", map(json.loads, log.read_text().splitlines()))
+    assert json.loads(models.query("self")["competence"].item()) == json.loads(last)["competence"]
+
+
+def test_hearsay_helps_a_mesa_village_find_its_best_well():
+    lines = run_example("mesa_wells.py").splitlines()
+    none, _, much = (int(line.split()[2].rstrip("%")) for line in lines)
+    assert none < 50 < much
 
 
 def test_agents_leave_the_depot_that_fails_them(tmp_path):

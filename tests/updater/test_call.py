@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from beliefwax.embedded import Models
-from beliefwax.producer import BeliefwaxError, InvalidEvent
-from beliefwax.producer.updater import EndpointError, NotDistilled, distill
+from beliefwax.producer import BeliefwaxError, EndpointError, InvalidEvent, NotDistilled, distill
 from beliefwax.schemas.json_schema import schema_text
 from tests.updater.stand_in import HANG, KEY, Status, exchange
 
