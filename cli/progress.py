@@ -64,4 +64,4 @@ class Progress:
             self._bars.refresh()
         elif now - self._logged[0] >= _LOG_EVERY and records != self._logged[1]:
             self._logged = (now, records)
-            log.info("%s%s", text, "" if fraction is None else f", {fraction:.0%} done")
+            log.info("%s%s", text, "" if fraction is None else f", {int(fraction * 100)}% done")

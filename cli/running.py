@@ -29,14 +29,14 @@ def run_and_summarise(settings: RunSettings, *, live: bool = True) -> None:
 
 
 def _show(progress: Progress, settings: RunSettings, gauges: Gauges) -> None:
-    read, share, lag = gauges.total("read"), None, None
+    read, fraction, lag = gauges.total("read"), None, None
     if settings.subscription is not None:
         lag = sum(left for origin, left in gauges.lag.items() if origin.partition is not None)
         if settings.subscription.until_caught_up:
-            share = read / max(1, read + lag)
+            fraction = read / max(1, read + lag)
     elif gauges.file_bytes:
-        share = min(1.0, gauges.bytes_read / gauges.file_bytes)
-    progress.show(read, share, lag)
+        fraction = min(1.0, gauges.bytes_read / gauges.file_bytes)
+    progress.show(read, fraction, lag)
 
 
 def summarise(store: Path, first_run: int, seconds: float) -> None:

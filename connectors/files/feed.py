@@ -50,6 +50,11 @@ class Feed:
         self._map = mapped
         self._types: ColumnTypes = dict(cursor.position["types"]) if cursor.saved else {}
 
+    @property
+    def bytes_left(self) -> int:
+        """Of the file, for the records that are still to be given."""
+        return self.cursor.bytes_left
+
     def poll(self, at_most: int) -> Batch | None:
         """Each call does little work, so it may give nothing though more is to come."""
         chunk = self.cursor.next_chunk(at_most)
@@ -86,6 +91,14 @@ class SortedFeed(Feed):
         self._parts: list[InputRows] = []
         self._bytes = 0
         self._sorted: tuple[InputRows, np.ndarray] | None = None
+        self._left_at_start = cursor.bytes_left
+
+    @property
+    def bytes_left(self) -> int:
+        if self._sorted is None:
+            return self.cursor.bytes_left if self.done else self._left_at_start
+        gathered = self._left_at_start - self.cursor.bytes_left
+        return self._left_at_start - gathered * self._given // len(self._sorted[1])
 
     def poll(self, at_most: int) -> Batch | None:
         if self._sorted is None:
@@ -96,6 +109,7 @@ class SortedFeed(Feed):
         self._given += len(indices)
         if self._given == len(order):
             self._start, self._given, self._sorted = self.cursor.records, 0, None
+            self._left_at_start = self.cursor.bytes_left
         self._save(sorting=(self._start, self._given) if self._sorted else None)
         return replace(rows, table=take(rows.table, indices))
 

@@ -71,7 +71,7 @@ class FileReader:
             self._feed.cursor.close()
 
     def _read(self, feed: Feed, at_most: int, counters: Counters) -> Batch | None:
-        cursor, bytes_left = feed.cursor, feed.cursor.bytes_left
+        cursor, bytes_left = feed.cursor, feed.bytes_left
         try:
             batch = feed.poll(at_most)
         except (Incomplete, FileNotFoundError) as error:
@@ -84,10 +84,10 @@ class FileReader:
             else:
                 mention(f"{error}; it is passed over until it changes")
             return None
-        counters.bytes_read += max(0, bytes_left - cursor.bytes_left)
+        counters.bytes_read += max(0, bytes_left - feed.bytes_left)
         if batch or (cursor.is_new and not feed.done):
             origin = Origin(self._stream, source_name(cursor.origin))
-            counters.read(origin, len(batch) if batch else 0, cursor.line, cursor.bytes_left)
+            counters.read(origin, len(batch) if batch else 0, cursor.line, feed.bytes_left)
         if feed.done:
             self._feed = None
             if self._watch is not None:

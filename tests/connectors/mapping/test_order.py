@@ -5,6 +5,7 @@ import pytest
 from beliefwax.connectors.files import feed
 from beliefwax.connectors.files.formats import content
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.messages import Counters
 from tests.connectors.mapping.maps import details, mapped
 from tests.support import write_lines
 
@@ -65,3 +66,12 @@ def test_a_file_too_large_to_sort_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(feed, "MAX_SORTED_BYTES", 100)
     with pytest.raises(BeliefwaxError, match="sorts up to 1 GiB"):
         mapped(tmp_path, [{"x": n} for n in range(100)], order_by="x").run()
+
+
+def test_progress_follows_the_sorted_rows_and_not_the_reading_before_them(tmp_path):
+    source = mapped(tmp_path, [{"x": n} for n in range(10, 50)], order_by="x").start()
+    counters, done = Counters(), []
+    while source.reader.behind:
+        if source.reader.poll(counters, {"episodes": 10}):
+            done.append(counters.bytes_read / (tmp_path / "log.csv").stat().st_size)
+    assert done == pytest.approx([0.25, 0.5, 0.75, 1], abs=0.01)
