@@ -14,6 +14,7 @@ from beliefwax.schemas.wording import printable
 _MOST_IDS = 50_000  # of each kind
 _LONGEST_ID = 200
 _MOST_WARNINGS = 20
+_EXACT = ("command:", "file:")  # the importers' places: `go fmt` and `gofmt` are two commands
 _SPACE = re.compile(r"[\s\x01\u200b\u2060\ufeff]+")
 _FLOAT = re.compile(r"(\0-?[0-9]+)\.0+(?=\0)")
 
@@ -63,8 +64,7 @@ class Lookalikes:
         unseen = unseen.filter(pc.less_equal(pc.binary_length(unseen), _LONGEST_ID))
         if len(unseen) and len(seen) < _MOST_IDS:
             self._seen[kind] = pa.concat_arrays([seen, unseen])
-        ids: list[str] = unseen.to_pylist()
-        return ids
+        return [each for each in unseen.to_pylist() if not each.startswith(_EXACT)]
 
 
 def _folded(ids: list[str]) -> list[str]:

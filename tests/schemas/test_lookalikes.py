@@ -34,6 +34,11 @@ def test_ids_that_differ_or_name_other_things_are_left_alone():
     assert Lookalikes().check(batch(room=ids, actor=ids, item=["AB"] * 10)) == []
 
 
+def test_commands_and_files_are_spelt_as_they_must_be():
+    places = ["command:go fmt", "command:gofmt", "file:shop/README.md", "file:shop/readme.md"]
+    assert Lookalikes().check(batch(target_id=places)) == []
+
+
 def test_an_id_that_looks_damaged_needs_no_twin():
     (warning,) = Lookalikes().check(batch(agent=["a", "12.0", "13.0"]))
     assert "`12.0` does not count as `12`" in warning
