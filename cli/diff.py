@@ -17,7 +17,7 @@ _ROWS_SHOWN = 10
 def diff(
     before: Annotated[Path, typer.Argument(help="A store.", metavar="STORE")],
     after: Annotated[
-        Path | None, typer.Argument(help="Another; with just one, --store.", metavar="[STORE]")
+        Path | None, typer.Argument(help="Another; with just one, --store.", metavar="OTHER")
     ] = None,
     store: StoreOption = DEFAULT_STORE,
     result: Annotated[

@@ -25,7 +25,7 @@ def import_logs(
         list[str] | None,
         typer.Argument(
             help="claude-code, codex, otel or git; then files or folders, if not the usual ones.",
-            metavar="[SOURCE] [PATH]...",
+            metavar="SOURCE|PATH",
         ),
     ] = None,
     store: StoreOption = DEFAULT_STORE,

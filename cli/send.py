@@ -39,7 +39,7 @@ _BAD_SHOWN = 50
 def send(
     files: Annotated[
         list[str],
-        typer.Argument(help="Files, folders or -, each as PATH or STREAM=PATH.", metavar="FILE..."),
+        typer.Argument(help="Files, folders or -, each as PATH or STREAM=PATH.", metavar="FILE"),
     ],
     kafka: Annotated[str | None, kafka_setting("--kafka", "The brokers.", "HOST:PORT")] = None,
     create_topics: CreateTopicsOption = False,

@@ -32,7 +32,7 @@ _EVENTS_IN_FILES = 20_000
 def simulate(
     folder: Annotated[
         Path | None,
-        typer.Argument(help="Where the files go.", metavar="[DIR]", file_okay=False),
+        typer.Argument(help="Where the files go.", metavar="DIR", file_okay=False),
     ] = None,
     events: Annotated[
         int | None,
