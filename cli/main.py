@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["run"]:
+    if sys.argv[1:2] in (["run"], ["serve"]):
         stopping.listen()  # before the slow imports, so that a stop during start-up exits 0 too
     status = _call()
     try:

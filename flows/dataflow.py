@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,14 +20,15 @@ from beliefwax.connectors.kafka.reader import KafkaReader
 from beliefwax.connectors.kafka.watch import TopicWatch
 from beliefwax.connectors.mapping.step import map_step
 from beliefwax.connectors.mapping.topics import MappedTopics
+from beliefwax.connectors.posted import PostedReader
 from beliefwax.connectors.reader import Reader
 from beliefwax.connectors.store import names
 from beliefwax.connectors.store.folder import Manifest
-from beliefwax.connectors.store.sink import Destination, LedgerWriter, WriterState
+from beliefwax.connectors.store.sink import Destination, LedgerWriter, PostsCommitted, WriterState
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.shard_logic import ShardLogic
-from beliefwax.flows.source import Item, Schedule, SourcePartition
+from beliefwax.flows.source import Item, PostedPartition, Schedule, SourcePartition
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.forgetting import forget_step
@@ -53,7 +55,10 @@ class Worker:
     gauges: Gauges = field(default_factory=Gauges)
     connected: bool = False
     stopping: bool = False
+    ended: bool = False
     failure: BaseException | None = None
+    news: threading.Event = field(default_factory=threading.Event)
+    """Wakes the main thread, for what should not wait until its next report."""
 
     @property
     def processes(self) -> int:
@@ -61,6 +66,11 @@ class Worker:
 
     def owns(self, partition: int) -> bool:
         return partition % self.processes == self.index
+
+    def posts_published(self, position: int) -> None:
+        if position != self.gauges.posted:
+            self.gauges.posted = position
+            self.news.set()
 
     def reporting(self, function: Callable[..., T]) -> Callable[..., T]:
         """Keep the first error: in a cluster, Bytewax loses it behind a panic of its own."""
@@ -114,6 +124,7 @@ def build_dataflow(worker: Worker) -> Dataflow:
         worker.gauges.checkpointed,
         eraser,
         worker.plan.file_seconds or math.inf,
+        worker.posts_published,
     )
     op.output(names.SINK_STEP, rows, _Sink(worker, destination))
     return flow
@@ -126,7 +137,7 @@ def _bound_for(model: str | None, items: list[Routed]) -> Iterable[tuple[str, An
 def _to_writers(worker: Worker, items: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     """Rows stay in this process. Counts meet in writer 0, so that one file shows them whole."""
     addressed: list[tuple[str, Any]] = []
-    signals, counters = set(), Counters()
+    signals, posts, counters = set(), [], Counters()
     for item in to_arrow(item for _, item in items):
         if isinstance(item, Rows):
             addressed.append((names.WRITER_NAMES[worker.index], item))
@@ -134,29 +145,36 @@ def _to_writers(worker: Worker, items: list[tuple[str, Any]]) -> list[tuple[str,
             counters.add(item)
         elif isinstance(item, Signal):
             signals.add(item)
+        elif isinstance(item, PostsCommitted):
+            posts.append(item)
     worker.gauges.add(counters)
     worker.gauges.started = True
     if counters.counts or counters.readings:
         addressed.append((names.WRITER_NAMES[0], counters))
     # Only as many writers as there are processes get rows, and so have anything to publish.
     writers = names.WRITER_NAMES[: None if Signal.TOUCH in signals else worker.processes]
-    return [(writer, signal) for signal in signals for writer in writers] + addressed
+    return [(writer, signal) for signal in (*signals, *posts) for writer in writers] + addressed
 
 
 class _Source(FixedPartitionedSource[Item, Any]):
     def __init__(self, worker: Worker, models: dict[str, Model[Any]]) -> None:
         self._worker = worker
+        settings = worker.settings
+        poll_interval = min(0.4, settings.checkpoint_every / 4)
         self._schedule = Schedule(
             {stream: models[model].batch_size for stream, model in MODEL_OF.items()},
             lambda: worker.stopping,
-            poll_interval=min(0.4, worker.settings.checkpoint_every / 4),
+            poll_interval,
             # In a cluster a batch is held twice: as it was read, and packed for other processes.
             largest=0.5 if worker.processes > 1 else 1,
+            # A server's short interval is for a trickle. A backlog would be all checkpoints.
+            batch_seconds=max(5 * poll_interval, 1.0 if settings.takes_posts else 0),
+            may_rest=settings.takes_posts and worker.processes == 1,
         )
-        self._followed = FileWatch(worker.settings.inputs) if worker.settings.follow else None
+        self._followed = FileWatch(settings.inputs) if settings.follow else None
 
     def list_parts(self) -> list[str]:
-        """Each partition is listed by the one worker that is to run it; files go to worker 0."""
+        """A partition is listed by the worker that is to run it; worker 0 has all but Kafka's."""
         self._worker.connected = True
         listed = self._worker.manifest.source_partitions
         return [name for name in listed if self._worker.owns(names.KAFKA_PARTITIONS.get(name, 0))]
@@ -166,6 +184,9 @@ class _Source(FixedPartitionedSource[Item, Any]):
 
     def _build(self, name: str, state: Any) -> SourcePartition:
         settings, plan, watch = self._worker.settings, self._worker.plan, self._worker.watch
+        if name == names.POSTED:
+            posts = PostedReader(settings.inbox, state, follow=settings.takes_posts)
+            return PostedPartition(posts, self._schedule)
         reader: Reader | None = None
         if name in names.KAFKA_PARTITIONS and watch is not None:
             stop_at = plan.ends() if watch.subscription.until_caught_up else None

@@ -11,7 +11,7 @@ import msgspec
 from beliefwax.connectors.files.inbox import PipeReader
 from beliefwax.connectors.kafka.admin import Unreachable
 from beliefwax.connectors.kafka.group import Group
-from beliefwax.connectors.store import locks
+from beliefwax.connectors.store import locks, names, post_log
 from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.recovery import Committed, read_committed
 from beliefwax.flows.background.alerts import Alerts
@@ -19,8 +19,9 @@ from beliefwax.flows.background.caching import AggregateCache
 from beliefwax.flows.background.tasks import Task, in_background
 from beliefwax.flows.preflight import Checked, check_call, open_store, recover
 from beliefwax.flows.process import stopping
+from beliefwax.flows.process.children import Crashed
 from beliefwax.flows.process.gauges import Gauges
-from beliefwax.flows.process.supervisor import Crashed, free_addresses, run_group
+from beliefwax.flows.process.supervisor import free_addresses, run_group
 from beliefwax.flows.process.worker import TICK, PeerLost, Report, work
 from beliefwax.flows.settings import Plan, RunSettings, plan_file, stop_file
 from beliefwax.schemas.errors import BeliefwaxError
@@ -74,8 +75,9 @@ class _Run:
         checked = check_call(settings)
         publisher = self._publisher()  # it may refuse, so it comes before any change
         _held.append(locks.acquire(self._folder, "leader", _LOCK_TIMEOUT))
-        locks.wait_for_workers(self._folder, _LOCK_TIMEOUT)
+        locks.wait_for_writers(self._folder, _LOCK_TIMEOUT)
         plan = _prepare(settings, checked)
+        self._drop_read_posts()
         tasks = self._tasks(plan, publisher)
         if topics := sorted({topic for topic, _ in plan.ends()}):
             log.info("Reading the topics %s", ", ".join(topics))
@@ -96,8 +98,16 @@ class _Run:
             committed = read_committed(settings.state)
             recover(self._folder, committed)
         stop_file(self._folder).unlink(missing_ok=True)
+        self._drop_read_posts()
         self._commit_to_group(committed)
         return plan.run
+
+    def _drop_read_posts(self) -> None:
+        """A live server does that itself, since it may be appending to the last segment."""
+        settings = self._settings
+        if post_log.segments(settings.inbox) and not locks.is_held(self._folder, locks.SERVER):
+            position = read_committed(settings.state).sources.get(names.POSTED)
+            post_log.drop_read(settings.inbox, position or 0)
 
     def _publisher(self) -> "BeliefPublisher | None":
         settings = self._settings
@@ -111,10 +121,13 @@ class _Run:
     def _tasks(self, plan: Plan, publisher: "BeliefPublisher | None") -> list[Task]:
         settings, subscription = self._settings, self._settings.subscription
         tasks: list[Task] = [PipeReader(settings.inbox, settings.inputs, plan.run)]
-        is_endless = settings.follow or bool(subscription and not subscription.until_caught_up)
+        follows_topics = bool(subscription and not subscription.until_caught_up)
+        is_endless = settings.follow or settings.takes_posts or follows_topics
         if is_endless:
             send = publisher.send_alerts if publisher else None
-            tasks.append(Alerts(self._folder, send, from_files=settings.follow))
+            tasks.append(
+                Alerts(self._folder, send, from_files=settings.follow or not follows_topics)
+            )
         if settings.export_to is not None:
             from beliefwax.flows.background.exporting import LakeExport  # needs its extra
 

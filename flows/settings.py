@@ -31,6 +31,8 @@ class RunSettings:
     """In place of a file."""
     replayed: Reader | None = None
     """Another store's events, for a run of one process."""
+    takes_posts: bool = False
+    """A server appends to the inbox, so the run lasts until it is stopped."""
     fresh: bool = False
     is_disposable: bool = False
     """`fresh` may erase the store even if its input cannot be read again."""
@@ -64,7 +66,7 @@ class RunSettings:
 
     @property
     def inbox(self) -> Path:
-        """Where piped records wait for their checkpoint."""
+        """Where piped and posted records wait for their checkpoint."""
         return self.state / "inbox"
 
 

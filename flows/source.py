@@ -10,13 +10,17 @@ from typing import Any
 from bytewax.inputs import StatefulSourcePartition
 
 from beliefwax.connectors.mapping.rows import Batch
+from beliefwax.connectors.posted import PostedReader
 from beliefwax.connectors.reader import Reader
+from beliefwax.connectors.store.sink import PostsCommitted
 from beliefwax.schemas.messages import Counters, Events, Signal
 
-Item = Batch | Events | Counters | Signal
+Item = Batch | Events | Counters | Signal | PostsCommitted
 
 _WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
 _FULL_BATCH_BYTES = 48 * 1024 * 1024
+_LOOK_EVERY = 0.02  # for a post, while the flow rests
+_REST_ALONE, _REST_AMONG_READERS = 1.0, 0.25
 
 
 @dataclass
@@ -33,7 +37,14 @@ class Schedule:
     poll_interval: float
     largest: float
     """The fraction of a full batch that is never exceeded."""
+    batch_seconds: float
+    may_rest: bool
+    """Not in a cluster, where other processes may have work, and would have to wait."""
+    reading: set[object] = field(default_factory=set)
+    """The partitions that have not ended."""
     busy: set[object] = field(default_factory=set)
+    quiet_commits: int = 0
+    """Commits since a partition last had something to read."""
 
 
 class AdaptiveBatchSize:
@@ -67,24 +78,27 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         # After a crash, Bytewax keeps the snapshots of the epoch that it did not commit, and would
         # later load any that the replay failed to overwrite. So the first epoch touches all state.
         self._signals: list[Item] = [Signal.TOUCH]
-        self._size = AdaptiveBatchSize(5 * schedule.poll_interval, schedule.largest)
+        self._size = AdaptiveBatchSize(schedule.batch_seconds, schedule.largest)
         self._poll_at = 0.0
         self._awake: float | None = None
         if reader is not None:
+            schedule.reading.add(self)
             schedule.busy.add(self)  # until its first poll says otherwise
 
     def next_batch(self) -> list[Item]:
         items, self._signals = self._signals, []
         reader, schedule = self._reader, self._schedule
         if reader is None or reader.done or schedule.stopping():
+            schedule.reading.discard(self)
             schedule.busy.discard(self)
             if Signal.TOUCH in items:
                 return items
             raise StopIteration
         if Signal.COMMITTED in items:
             reader.committed()
-        if time.time() >= self._poll_at:
-            items += self._read(reader)
+        if time.time() >= self._poll_at and (read := self._read(reader)):
+            items += read
+            schedule.quiet_commits = 0
         if reader.behind or reader.done:
             schedule.busy.add(self)
             self._awake = self._poll_at = 0.0
@@ -120,6 +134,38 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
     def close(self) -> None:
         if self._reader is not None:
             self._reader.close()
+
+
+class PostedPartition(SourcePartition):
+    """It also tells the writers how far the posts are committed, and lets an idle flow rest.
+
+    Bytewax ends an epoch at the first poll after its interval, however empty, and each costs a
+    synced write. So when all is published and nothing is to be read, a poll here waits for a post.
+    """
+
+    def __init__(self, reader: PostedReader, schedule: Schedule) -> None:
+        super().__init__(reader, None, schedule)
+        self._posts = reader
+        self._snapshotted = reader.position
+
+    def next_batch(self) -> list[Item]:
+        schedule, signals = self._schedule, self._signals
+        schedule.quiet_commits += Signal.COMMITTED in signals
+        # The first commit has the last records. By the second, their rows have been published.
+        if schedule.may_rest and schedule.quiet_commits >= 2 and not schedule.busy:
+            self._rest(_REST_ALONE if schedule.reading == {self} else _REST_AMONG_READERS)
+        news = [PostsCommitted(self._snapshotted)] if signals else []
+        return [*super().next_batch(), *news]
+
+    def snapshot(self) -> int:
+        self._snapshotted = super().snapshot()
+        return self._snapshotted
+
+    def _rest(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while not (self._posts.look() or self._schedule.stopping()) and time.monotonic() < until:
+            time.sleep(_LOOK_EVERY)
+        self._poll_at = 0.0
 
 
 def _next_multiple(now: float, step: float) -> float:

@@ -17,6 +17,13 @@ STREAMS: dict[str, type[Event]] = {
     event.stream: event for events in MODEL_EVENTS.values() for event in events
 }
 MODEL_OF = {event.stream: model for model, events in MODEL_EVENTS.items() for event in events}
+LEDGER_OF = {
+    "places": "belief_updates",
+    "queen": queen.QUEEN_LINES.name,
+    "scenes": scenes.SCENE_UPDATES.name,
+    "memory": memory.MEMORY_CHANGES.name,
+    "vitals": vitals.VITAL_UPDATES.name,
+}
 
 
 def ledgers(rules: Rules) -> dict[str, Ledger]:

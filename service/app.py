@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any
 
 import anyio
 from fastapi import FastAPI
@@ -11,11 +10,14 @@ from fastapi import FastAPI
 from beliefwax.service import openapi
 from beliefwax.service.access import Access, Guard
 from beliefwax.service.errors import handle_errors
+from beliefwax.service.intake import Intake
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes import changes, health, results
+from beliefwax.service.routes import changes, events, health, results
 
 
-def build_app(store: LiveStore, access: Access | None = None, intake: Any = None) -> FastAPI:
+def build_app(
+    store: LiveStore, access: Access | None = None, intake: Intake | None = None
+) -> FastAPI:
     """With no `intake`, the app only reads."""
     access = access or Access()
     app = FastAPI(
@@ -32,6 +34,7 @@ def build_app(store: LiveStore, access: Access | None = None, intake: Any = None
     app.include_router(health.router)
     app.include_router(openapi.router)
     app.include_router(results.router)
+    app.include_router(events.router)
     app.include_router(changes.router)
     return app
 

@@ -2,7 +2,8 @@
 
 The leader (the supervisor, or process 0) holds `leader` for as long as it lives, and `running`
 once the store is ready for workers. Each worker holds a lock of its own, so that no leader starts
-while a worker of an earlier run is still alive. The kernel frees a dead process's locks.
+while a worker of an earlier run is still alive. So does a server, while it may append posts.
+The kernel frees a dead process's locks.
 """
 
 import fcntl
@@ -13,6 +14,8 @@ from typing import BinaryIO
 
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
+
+SERVER = "server"
 
 _UPKEEP = "upkeep.lock"
 _DYING = 0.5  # seconds that the processes of a killed run may take to end
@@ -44,11 +47,18 @@ def wait_for_workers(folder: StoreFolder, timeout: float) -> None:
         acquire(folder, file.stem, timeout).close()
 
 
+def wait_for_writers(folder: StoreFolder, timeout: float) -> None:
+    """For a new leader: the workers and the server of an earlier one may outlive it briefly."""
+    wait_for_workers(folder, timeout)
+    if is_held(folder, SERVER):
+        acquire(folder, SERVER, timeout).close()
+
+
 @contextmanager
 def exclusive(folder: StoreFolder) -> Iterator[None]:
     """Have the store to oneself, or say at once that it is in use."""
     with acquire(folder, "leader", _DYING):
-        wait_for_workers(folder, _DYING)
+        wait_for_writers(folder, _DYING)
         with rewriting(folder):
             yield
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from bytewax.outputs import StatefulSinkPartition
 
@@ -29,6 +29,15 @@ class WriterState(TypedDict):
     """By ledger, the last file that this run has staged, and its rows. Format 1 has neither."""
 
 
+class PostsCommitted(NamedTuple):
+    """Follows COMMITTED, so a writer that gets it has published its rows of these posts."""
+
+    position: int
+
+
+Written = Rows | Counters | Signal | PostsCommitted
+
+
 @dataclass(frozen=True)
 class Destination:
     folder: StoreFolder
@@ -39,9 +48,10 @@ class Destination:
     eraser: Eraser | None = None
     file_seconds: float = math.inf
     """How long one file may grow."""
+    on_posts_published: Callable[[int], None] = lambda position: None
 
 
-class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState]):
+class LedgerWriter(StatefulSinkPartition[Written, WriterState]):
     def __init__(self, destination: Destination, writer: int, state: WriterState | None) -> None:
         self._to = destination
         self._files = {
@@ -55,12 +65,14 @@ class LedgerWriter(StatefulSinkPartition[Rows | Counters | Signal, WriterState])
         self._commits: list[Iterator[list[Staged]]] = []  # those that wait at their third step
         self._staged: list[Staged] = []  # the leader has published what `state` lists
 
-    def write_batch(self, values: list[Rows | Counters | Signal]) -> None:
+    def write_batch(self, values: list[Written]) -> None:
         for value in values:
             if isinstance(value, Rows):
                 self._write(value)
             elif isinstance(value, Counters):
                 self._counters.add(value)
+            elif isinstance(value, PostsCommitted):
+                self._to.on_posts_published(value.position)
             elif value is Signal.COMMITTED:
                 for commit in self._commits:
                     next(commit, None)

@@ -14,7 +14,7 @@ from beliefwax.flows.process.worker import work
 from beliefwax.schemas.errors import BeliefwaxError
 
 
-class _Line(logging.Handler):
+class Line(logging.Handler):
     """Sends gauges, log records and the final error. Ends the process when nobody listens."""
 
     def __init__(self, connection: Connection) -> None:
@@ -34,12 +34,18 @@ class _Line(logging.Handler):
         self.send(logging.makeLogRecord(fields | {"msg": record.getMessage()}))
 
 
-def main() -> None:
+def connect() -> tuple[Connection, Line]:
+    """To the parent, as `Child.start` has arranged."""
     stopping.listen()
     connection = Connection(int(sys.argv[1]))
-    line = _Line(connection)
+    line = Line(connection)
     logging.basicConfig(level=logging.INFO, handlers=[line])
     line.send("ready")
+    return connection, line
+
+
+def main() -> None:
+    connection, line = connect()
     try:
         settings, plan, index = connection.recv()
         with locks.acquire_worker(settings.folder, index, timeout=5):
@@ -47,13 +53,13 @@ def main() -> None:
             try:
                 work(settings, plan, index, line.send)
             except BaseException as error:
-                _fail(line, error)
+                fail(line, error)
     except (EOFError, OSError, BeliefwaxError) as error:
-        _fail(line, error)
+        fail(line, error)
     os._exit(0)
 
 
-def _fail(line: _Line, error: BaseException) -> None:
+def fail(line: Line, error: BaseException) -> None:
     """End at once, with the lock still held, since the flow's thread may be writing."""
     if not isinstance(error, BeliefwaxError | OSError | stopping.StoppedEarly):
         error = RuntimeError("".join(traceback.format_exception(error)))

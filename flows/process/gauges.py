@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from beliefwax.schemas.messages import Counters, Origin
@@ -24,6 +24,8 @@ class Gauges:
     checkpoint_at: float = field(default_factory=time.time)
     """When the last checkpoint became durable; before the first, when the worker started."""
     checkpoint_seconds: float = 0.0
+    posted: int | None = None
+    """The posts are published up to this position. None until the state is loaded."""
     broker_errors: int = 0
     broker_reachable: bool = True
     registry_reachable: bool = True
@@ -51,8 +53,9 @@ class Gauges:
         return sum(records for (_, of), records in self.records.items() if of == outcome)
 
 
-def summed(workers: Iterable[Gauges]) -> Gauges:
-    total = Gauges(started=True)
+def summed(workers: Sequence[Gauges]) -> Gauges:
+    posted = [worker.posted for worker in workers if worker.posted is not None]
+    total = Gauges(started=True, posted=min(posted) if len(posted) == len(workers) else None)
     for worker in workers:
         total.records.update(worker.records)
         total.lag |= worker.lag
@@ -66,3 +69,18 @@ def summed(workers: Iterable[Gauges]) -> Gauges:
         total.broker_reachable &= worker.broker_reachable
         total.registry_reachable &= worker.registry_reachable
     return total
+
+
+def why_unhealthy(gauges: Gauges, checkpoint_every: float, now: float) -> str | None:
+    age = now - gauges.checkpoint_at
+    return f"no checkpoint for {age:.0f} s" if age > 3 * checkpoint_every + 8 else None
+
+
+def why_unready(gauges: Gauges, checkpoint_every: float, now: float) -> str | None:
+    if not gauges.started:
+        return "starting"
+    if not gauges.broker_reachable:
+        return "Kafka is not answering"
+    if not gauges.registry_reachable:
+        return "the schema registry is not answering"
+    return why_unhealthy(gauges, checkpoint_every, now)

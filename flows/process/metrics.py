@@ -13,7 +13,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from beliefwax.flows.background.alerts import RAISED
-from beliefwax.flows.process.gauges import Gauges
+from beliefwax.flows.process.gauges import Gauges, why_unhealthy, why_unready
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.messages import OUTCOMES
@@ -106,21 +106,6 @@ CATALOGUE = (
         lambda _: [((state,), count) for state, count in RAISED.items()],
     ),
 )
-
-
-def why_unhealthy(gauges: Gauges, checkpoint_every: float, now: float) -> str | None:
-    age = now - gauges.checkpoint_at
-    return f"no checkpoint for {age:.0f} s" if age > 3 * checkpoint_every + 8 else None
-
-
-def why_unready(gauges: Gauges, checkpoint_every: float, now: float) -> str | None:
-    if not gauges.started:
-        return "starting"
-    if not gauges.broker_reachable:
-        return "Kafka is not answering"
-    if not gauges.registry_reachable:
-        return "the schema registry is not answering"
-    return why_unhealthy(gauges, checkpoint_every, now)
 
 
 class _Figures(Collector):

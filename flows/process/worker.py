@@ -45,9 +45,10 @@ def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
     thread = threading.Thread(target=_run_flow, args=(worker, divert()), daemon=True)
     thread.start()
     deadlines = _Deadlines(worker)
-    while thread.is_alive() and worker.failure is None:
+    while not worker.ended and worker.failure is None:
         deadlines.check()
-        thread.join(TICK)
+        worker.news.wait(TICK)
+        worker.news.clear()
         if watch is not None:
             worker.gauges.broker_errors = watch.errors
             worker.gauges.broker_reachable = watch.reachable
@@ -55,6 +56,8 @@ def work(settings: RunSettings, plan: Plan, index: int, report: Report) -> None:
         report(worker.gauges.copy())
     if worker.failure is not None:
         raise worker.failure
+    thread.join()
+    report(worker.gauges.copy())
     if watch is not None:
         watch.close()
     release_memory()
@@ -74,6 +77,9 @@ def _run_flow(worker: Worker, output: NativeOutput) -> None:
         )
     except BaseException as error:  # a Rust panic is no Exception
         worker.failure = worker.failure or _explain(worker, error, output.first_panic())
+    finally:
+        worker.ended = True
+        worker.news.set()
 
 
 def _explain(worker: Worker, error: BaseException, panic: str | None) -> BaseException:

@@ -1,0 +1,64 @@
+"""The `serve` command."""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+import typer
+
+from beliefwax.cli import logs
+from beliefwax.cli.options import setting
+from beliefwax.cli.run_options import CheckpointEveryOption, FlowOptions, LogFormat, spread
+from beliefwax.schemas.errors import needs_extra
+
+DEFAULT_PORT = 8642
+CHECKPOINT_EVERY = 0.2
+
+_FOR_READING = ("store", "rules", "log_format", "host", "port", "read_only")
+
+
+def _serving(flag: str, help: str, metavar: str | None = None, **more: Any) -> Any:
+    return setting(flag, help, metavar, rich_help_panel="Serving", **more)
+
+
+PortOption = Annotated[int, _serving("--port", "0 picks a free one.", "N", min=0, max=65535)]
+
+
+@dataclass
+class _Options(FlowOptions):
+    checkpoint_every: CheckpointEveryOption = CHECKPOINT_EVERY
+    port: PortOption = DEFAULT_PORT
+    host: Annotated[
+        str, _serving("--host", "Any but a loopback address needs BELIEFWAX_TOKEN.", "ADDRESS")
+    ] = "127.0.0.1"
+    read_only: Annotated[
+        bool, _serving("--read-only", "Run no flow: serve a store that another run writes.")
+    ] = False
+
+
+@spread
+def serve(options: _Options) -> None:
+    """Run the flow, take events over HTTP, and serve the results, MCP and the explorer.
+
+    Example: beliefwax serve --store out
+
+    Example: beliefwax serve --kafka localhost:9092 --port 8642
+    """
+    logs.configure(as_json=options.log_format is LogFormat.JSON)
+    if options.process_id:
+        raise typer.BadParameter("only process 0 serves; start the others with `beliefwax run`")
+    if options.read_only:
+        _refuse_inputs(options)
+    with needs_extra("serve", "`beliefwax serve`"):
+        from beliefwax.service import server
+    if options.read_only:
+        server.serve_read_only(options.store, options.host, options.port, rules=options.rules)
+    else:
+        server.serve(options.settings(), options.host, options.port)
+
+
+def _refuse_inputs(options: _Options) -> None:
+    for field in fields(options):
+        if field.name not in _FOR_READING and getattr(options, field.name) != field.default:
+            names = {"files": "FILE", "map_file": "--map"}
+            given = names.get(field.name, f"--{field.name.replace('_', '-')}")
+            raise typer.BadParameter(f"--read-only runs no flow, so it takes no {given}")

@@ -1,0 +1,96 @@
+"""POST /v1/events/STREAM."""
+
+import asyncio
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+
+from beliefwax.schemas import frames
+from beliefwax.schemas.catalog import STREAMS
+from beliefwax.service.bodies import body_of
+from beliefwax.service.errors import Refusal, refusals
+from beliefwax.service.intake import Intake, Receipt
+from beliefwax.service.intake.splitting import JSON_LINES, split
+
+router = APIRouter(tags=["events"])
+
+WRITE_REFUSALS = refusals(
+    {
+        400: "The body cannot be read, so nothing was taken.",
+        403: "The server or the token may only read.",
+        408: "The body came too slowly.",
+        413: "The body is past a limit.",
+        415: "The body has an encoding that is not read.",
+        429: "The flow is behind, so nothing was taken. See Retry-After.",
+        503: "The server is stopping, or its disk has failed. Send it again.",
+    }
+)
+_SPLIT_AT_ONCE = 16 * 1024  # bytes; a thread would cost more than it spares the loop
+
+
+async def _intake(request: Request) -> Intake:
+    intake: Intake | None = request.app.state.intake
+    if intake is None:
+        raise Refusal(403, "this server is --read-only; post to the one that writes the store")
+    return intake
+
+
+Writing = Annotated[Intake, Depends(_intake)]
+"""A route's parameter of this type gets the intake. A read-only server refuses the request."""
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _receipt(description: str) -> dict[str, Any]:
+    """Written out in place, since OpenAPI's components hold only Pydantic's models."""
+    _, parts = msgspec.json.schema_components([Receipt])
+    for name in ("refused", "records"):
+        parts["Receipt"]["properties"][name]["items"] = parts["Outcome"]
+    return {
+        "description": description,
+        "content": {"application/json": {"schema": parts["Receipt"]}},
+    }
+
+
+_EVENT = {"type": "object", "description": "`beliefwax schema STREAM` gives its fields."}
+_BODIES = {
+    "application/json": {"schema": {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}},
+    JSON_LINES: {"schema": {"type": "string"}},
+    frames.MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}},
+}
+
+
+@router.post(
+    "/v1/events/{stream}",
+    responses={
+        200: _receipt("The records are durable, and queries see them."),
+        202: _receipt("The records are durable."),
+        422: _receipt("Every record was refused, and is a dead letter."),
+        **refusals({404: "No stream has this name."}),
+        **WRITE_REFUSALS,
+    },
+    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
+)
+async def post_events(
+    request: Request,
+    intake: Writing,
+    stream: Annotated[str, Path(json_schema_extra={"enum": [*STREAMS]})],
+    wait: Annotated[bool, Query(description="Reply once queries see the records.")] = False,
+) -> Response:
+    """One event, an array, JSON Lines or an Arrow IPC stream. A 2xx means that it is durable."""
+    intake.check(stream)
+    async with body_of(request) as body:
+        arguments = body, stream, media_type(request)
+        if len(body) <= _SPLIT_AT_ONCE and not body.startswith(frames.MARKER):
+            records = split(*arguments)
+        else:
+            records = await asyncio.to_thread(split, *arguments)
+        receipt = await intake.post(stream, records, wait=wait)
+    status = 200 if receipt.visible else 202
+    if receipt.refused and not receipt.accepted:
+        status = 422
+        receipt.error = f"every record was refused; the first: {receipt.refused[0].reason}"
+    return Response(msgspec.json.encode(receipt), status, media_type="application/json")
