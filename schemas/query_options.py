@@ -3,6 +3,7 @@
 It stands apart from the results, since `--help` must not wait for Polars.
 """
 
+import re
 from typing import Any, NamedTuple
 
 MAX_INTEGER = 2**63 - 1
@@ -46,3 +47,14 @@ def option(name: str) -> Option:
 def from_texts(name: str, texts: list[str]) -> str | list[str]:
     """A repeated option. Alone, `A,B` is a chain of two; repeated, a name may have commas."""
     return texts[0] if name == "chain" and len(texts) == 1 else texts
+
+
+def as_parameters(message: str) -> str:
+    """A message about flags, for a caller who has parameters: `--as-of-tick` is `as_of_tick`."""
+
+    def respelt(flag: re.Match[str]) -> str:
+        if (name := flag[1].replace("-", "_")) not in (*OPTIONS, *FILTERS):
+            return flag[0]
+        return f"{name}={flag[2]}" if flag[2] else name
+
+    return re.sub(r"(?<![\w-])(?<!called `)--([a-z-]+)(?: (tick|day|N|A,B)\b)?", respelt, message)

@@ -126,7 +126,11 @@ def _followed(view: Ledgers, asked: Sequence[str], filters: set[str]) -> list[st
     for name in asked:
         if name not in view.declared:
             raise unknown("ledger", name, view.declared)
-    of_models = [name for name, ledger in view.declared.items() if SEQUENCE in ledger.columns]
+    of_models = [
+        name
+        for name, ledger in view.declared.items()
+        if SEQUENCE in ledger.columns and not name.startswith("events_")
+    ]
     names = list(dict.fromkeys(asked or of_models))
     able = [n for n in names if filters <= {column.name for column in view.declared[n].columns}]
     if not able or (asked and able != names):
@@ -136,9 +140,7 @@ def _followed(view: Ledgers, asked: Sequence[str], filters: set[str]) -> list[st
 
 
 def _edition(view: Ledgers) -> str:
-    manifest = view.manifest
-    rewrites = manifest.id, manifest.format, manifest.pruned.generation, len(manifest.forgotten)
-    return xxh32_hexdigest(repr(rewrites).encode())
+    return xxh32_hexdigest(repr(view.manifest.edition).encode())
 
 
 def _is_past(mark: Mark, other: Mark) -> bool:

@@ -1,6 +1,5 @@
 """Every refusal has one shape: a status, and `{"error": "the cause and the way out"}`."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +10,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.query_options import as_parameters
 from beliefwax.schemas.wording import shortened
-
-log = logging.getLogger(__name__)
 
 
 class Refusal(BeliefwaxError):
@@ -62,4 +60,5 @@ async def _respond(request: Request, error: Exception) -> JSONResponse:
 
 
 def public(app: FastAPI, error: Exception) -> str:
-    return str(app.state.store.without_paths(str(error)))
+    """Its message as a caller should read it: no path of ours, and no flag."""
+    return as_parameters(app.state.store.without_paths(str(error)))

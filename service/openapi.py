@@ -17,7 +17,7 @@ from beliefwax.analytics.query import Query, Result
 from beliefwax.analytics.results.explain import EXPLAIN
 from beliefwax.connectors.store.folder import Pruned
 from beliefwax.embedded.ledgers import HeldRows, MemoryLedgers
-from beliefwax.schemas.query_options import MAX_INTEGER, Option
+from beliefwax.schemas.query_options import MAX_INTEGER, Option, as_parameters
 from beliefwax.service.errors import Error
 from beliefwax.service.limits import DEFAULT_PAGE_ROWS, MAX_PAGE_ROWS
 from beliefwax.service.pages import MEDIA_TYPES, PAGING, TOTAL, WARNINGS
@@ -115,7 +115,7 @@ def _operation(result: Result, empty: Ledgers, query: Query) -> Schema:
         "operationId": result.name.replace("-", "_"),
         "tags": ["results"],
         "summary": result.name,
-        "description": result.description,
+        "description": as_parameters(result.description),
         "parameters": taken,
         "responses": {"200": success},
     }

@@ -33,6 +33,8 @@ class Pruned(msgspec.Struct, frozen=True, omit_defaults=True):
     """What `prune` and `--keep` have taken from a store. The dicts are by ledger."""
 
     generation: int = 0
+    rewrites: int = 0
+    """How often `prune` has merged files. `--keep` only drops whole ones."""
     before: Instant | None = None
     rows: dict[str, int] = {}
     summaries: dict[str, str] = {}
@@ -74,6 +76,11 @@ class Manifest(_Versioned):
     forgotten: list[Subject] = []
     replayed_subjects: int = 0
     """How many of those were forgotten before the replay that made this store."""
+
+    @property
+    def edition(self) -> tuple[str, int, int, int]:
+        """Changes when ledger files are rewritten, which takes the meaning from a `Mark`."""
+        return self.id, self.format, self.pruned.rewrites, len(self.forgotten)
 
     def eraser(self, subjects: int | None = None) -> "Eraser | None":
         """For all that is forgotten, or the first `subjects`."""

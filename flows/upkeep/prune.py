@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from beliefwax.analytics.pruned import summaries
 from beliefwax.analytics.store import Store, open_ledgers
 from beliefwax.connectors.store import locks, recovery
@@ -120,6 +122,7 @@ def _prune_ledgers(
         counts = {name: cut.rows for name, cut in cuts.items()}
         old = {name: cut.old_rows for name, cut in cuts.items()}
         manifest = next_generation(view, before, counts, old)
+    manifest.pruned = replace(manifest.pruned, rewrites=manifest.pruned.rewrites + 1)
     for cut in cuts.values():
         cut.rewrite(changes)
     return manifest, cuts

@@ -1,7 +1,7 @@
 """The `Store` that a server keeps for its whole life. It holds the present in memory."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -11,24 +11,27 @@ import polars as pl
 from xxhash import xxh64_hexdigest
 
 from beliefwax.analytics.catalog import named
-from beliefwax.analytics.results.places import latest_beliefs
+from beliefwax.analytics.query import Result
+from beliefwax.analytics.results.explain import EXPLAIN
+from beliefwax.analytics.results.places import AS_OF, latest_beliefs
 from beliefwax.analytics.store import Store
 from beliefwax.analytics.warnings import collecting_warnings
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.query_options import as_parameters
 from beliefwax.schemas.rules import Rules
 from beliefwax.service import limits
 from beliefwax.service.errors import Refusal
 from beliefwax.service.live.folder import LiveFolder, unavailable
 from beliefwax.service.live.ledgers import LiveLedgers, Memory
 
-__all__ = ["Answer", "LiveStore", "collecting_warnings"]
+__all__ = ["Answer", "LiveStore"]
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_FOLLOW_EVERY = 1.0  # seconds
+_FOLLOW_EVERY = 0.5  # seconds
 
 
 class Answer(NamedTuple):
@@ -48,8 +51,8 @@ class LiveStore(Store):
         self.path = Path(path).absolute()
         self._folder = LiveFolder(self.path)
         self._memory: Memory | None = None
-        self._quick = limits.Lane(limits.QUICK_AT_ONCE, limits.QUICK_WAITING)
-        self._heavy = limits.Lane(limits.HEAVY_AT_ONCE, limits.HEAVY_WAITING)
+        self._quick = limits.Lane(limits.QUICK_AT_ONCE)
+        self._others = limits.Lane(limits.OTHERS_AT_ONCE, each_kind=1)
         self.why_unready: str | None = "reading the store"
         """None while `follow` has the beliefs in memory."""
 
@@ -57,21 +60,37 @@ class LiveStore(Store):
         """A named result, or `explain`."""
         with collecting_warnings() as warnings:
             rows = self.explain(**options) if name == "explain" else self.query(name, **options)
-        return Answer(rows, list(map(self.without_paths, warnings)))
+        return Answer(rows, [as_parameters(self.without_paths(each)) for each in warnings])
 
     async def ask(self, name: str, /, **options: Any) -> Answer:
         """`answer`, in a thread."""
-        quick = name != "explain" and named(name).is_quick(options)
-        return await self.compute(lambda: self.answer(name, **options), quick=quick)
+        result = EXPLAIN if name == "explain" else named(name)
+        return await self.compute_for(result, options, lambda: self.answer(name, **options))
 
-    async def compute(self, work: Callable[[], T], *, quick: bool = False) -> T:
-        """Run something that reads the store, in a thread. Quick work has threads of its own."""
+    async def compute_for(
+        self, result: Result, options: Mapping[str, Any], work: Callable[[], T]
+    ) -> T:
+        """`compute`, for work that asks one result. Its past and its trends are a kind apart."""
+        reads_history = any(options.get(name) is not None for name in ("by", *AS_OF))
+        kind = result.name, reads_history
+        return await self.compute(work, quick=result.is_quick(options), kind=kind)
+
+    async def compute(
+        self, work: Callable[[], T], *, quick: bool = False, kind: Hashable = None
+    ) -> T:
+        """Run something that reads the store, in a thread. Quick work has threads of its own.
+
+        Other work runs one of a `kind` at a time, so many slow queries hold up only their like.
+        Kinds must be few. By default each function is one.
+        """
 
         def run() -> T:
             with self.blaming_rewrites():
                 return work()
 
-        return await (self._quick if quick else self._heavy).run(run)
+        if quick:
+            return await self._quick.run(run)
+        return await self._others.run(run, kind or getattr(work, "__qualname__", None))
 
     def view(self) -> LiveLedgers:
         """`open_ledgers`, with the type that it has here."""
@@ -79,10 +98,10 @@ class LiveStore(Store):
         return LiveLedgers(self._folder, memory, memory.rules)
 
     def version(self) -> str:
-        """Changes whenever anything is published or pruned. It reads no rows."""
+        """Changes whenever anything is published, pruned or forgotten. It reads no rows."""
         with self.view() as view:
             ends = [view.versions(ledger) for ledger in view.declared]
-        return xxh64_hexdigest(repr((view.manifest.id, view.manifest.pruned, ends)).encode())
+        return xxh64_hexdigest(repr((view.manifest.edition, view.manifest.pruned, ends)).encode())
 
     async def follow(self) -> None:
         """Keep the beliefs in memory near the ledger's end, so that no query has far to go."""
@@ -96,7 +115,7 @@ class LiveStore(Store):
                 if self.why_unready != (why := "the store cannot be read; the log has the cause"):
                     log.error("The store cannot be read: %s", error)
                 self.why_unready = why
-            await anyio.sleep(_FOLLOW_EVERY if self.why_unready is None else _FOLLOW_EVERY / 5)
+            await anyio.sleep(_FOLLOW_EVERY)
 
     def catch_up(self) -> None:
         with self.blaming_rewrites(), self.view() as view:

@@ -31,8 +31,6 @@ class _Snapshot(NamedTuple):
 class _Held:
     lock: threading.Lock = field(default_factory=threading.Lock)
     latest: _Snapshot | None = None
-    whole: tuple[Mark, pl.DataFrame] | None = None
-    """The last time that all of an index was asked for."""
 
 
 class Memory:
@@ -79,13 +77,11 @@ class LiveLedgers(Ledgers):
         self._snapshot(aggregate)
 
     def present(self, aggregate: Aggregate) -> pl.LazyFrame:
-        rows, mark = self._snapshot(aggregate)
-        if isinstance(rows, Index):
-            held = self.memory.aggregates[aggregate.name]
-            if (whole := held.whole) is None or whole[0] != mark:
-                held.whole = whole = mark, rows.rows(aggregate)
-            rows = self._reduced.setdefault(aggregate.name, whole[1])
-        return rows.lazy()
+        if aggregate.name not in self._reduced:
+            rows = self._snapshot(aggregate).rows
+            whole = rows.rows(aggregate) if isinstance(rows, Index) else rows
+            self._reduced[aggregate.name] = whole
+        return self._reduced[aggregate.name].lazy()
 
     def present_for(self, aggregate: Aggregate, names: Sequence[str]) -> pl.LazyFrame:
         return self._index(aggregate).rows_for(aggregate, names).lazy()

@@ -21,7 +21,6 @@ from beliefwax.service.errors import Refusal
 from beliefwax.service.live import LiveStore
 from beliefwax.service.openapi import parameters
 from beliefwax.service.parameters import parse
-from beliefwax.service.routes import Live
 
 T = TypeVar("T")
 
@@ -45,7 +44,8 @@ class Streams:
 
     def __init__(self, store: LiveStore) -> None:
         self._store, self._open = store, 0
-        self._lane = limits.Lane(limits.STREAMS_AT_ONCE, limits.MAX_STREAMS)
+        self._lane = limits.Lane(limits.STREAMS_AT_ONCE)
+        self._version, self._look_at = "", 0.0
 
     async def viewing(self, read: Callable[[Ledgers], T]) -> T:
         def work() -> T:
@@ -65,16 +65,18 @@ class Streams:
         )
 
     async def rows(self, feed: Feed) -> AsyncIterator[bytes]:
-        bookmark_at = 0.0
+        bookmark_at, seen = 0.0, None
         while True:
             # An id with no event: a client whose filter is quiet resumes from here all the same.
             if time.monotonic() >= bookmark_at:
                 bookmark_at = time.monotonic() + _BOOKMARK_SECONDS
                 yield f"id: {feed.cursor}\n\n".encode()
             events = b""
-            with suppress(Refusal):  # a rewrite is under way, and a `reset` will follow it
+            if (now := await self._recent_version()) != seen:
                 feed.is_behind = False
-                events = await self.viewing(feed.read)
+                with suppress(Refusal):  # a rewrite is under way, and a `reset` will follow it
+                    events = await self.viewing(feed.read)
+                    seen = None if feed.is_behind else now
             yield events
             if not feed.is_behind:
                 await anyio.sleep(_POLL_SECONDS)
@@ -82,13 +84,23 @@ class Streams:
     async def notices(self, seen: str) -> AsyncIterator[bytes]:
         yield f"id: {seen}\n\n".encode()
         while True:
-            now = seen
-            with suppress(Refusal):
-                now = await self._lane.run(self._store.version)
+            now = await self._recent_version()
             notice = f'event: published\nid: {now}\ndata: {{"version":"{now}"}}\n\n'
             yield b"" if now == seen else notice.encode()
             seen = now
             await anyio.sleep(_POLL_SECONDS)
+
+    async def version(self) -> str:
+        self._look_at = time.monotonic() + _POLL_SECONDS
+        self._version = await self._lane.run(self._store.version)
+        return self._version
+
+    async def _recent_version(self) -> str:
+        """One look serves every stream, so a quiet store costs the same with one or with many."""
+        if time.monotonic() >= self._look_at:
+            with suppress(Refusal):
+                await self.version()
+        return self._version
 
     async def _until(self, end: float, events: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         self._open += 1
@@ -108,7 +120,7 @@ class Streams:
     responses={200: {"description": "Events.", "content": {"text/event-stream": {}}}},
     openapi_extra={"parameters": parameters(_OPTIONS)},
 )
-async def changes(request: Request, store: Live) -> EventSourceResponse:
+async def changes(request: Request) -> EventSourceResponse:
     """Each new row of a ledger, as a server-sent event with the ledger's name.
 
     Resume with Last-Event-ID. A `reset` event means that some rows cannot be sent: ask again.
@@ -123,6 +135,6 @@ async def changes(request: Request, store: Live) -> EventSourceResponse:
     elif where or "ledger" in given:
         raise BeliefwaxError("rows=false tells of the whole store, so it takes no filter or ledger")
     else:
-        now = await store.compute(store.version, quick=True)
+        now = await streams.version()
         events = streams.notices(last_id if last_id and last_id.isalnum() else now)
     return streams.response(events, given.get("seconds", math.inf))

@@ -7,6 +7,7 @@ from beliefwax.analytics.catalog import RESULTS, json_columns, named
 from beliefwax.analytics.query import Result
 from beliefwax.analytics.results.explain import EXPLAIN
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.query_options import as_parameters
 from beliefwax.service.errors import Refusal
 from beliefwax.service.live import LiveStore
 from beliefwax.service.pages import PAGING, Page
@@ -26,7 +27,11 @@ class Listed(BaseModel):
 async def list_results() -> list[Listed]:
     """The named results, and what each takes."""
     return [
-        Listed(name=name, description=result.description, parameters=list(options_of(result)))
+        Listed(
+            name=name,
+            description=as_parameters(result.description),
+            parameters=list(options_of(result)),
+        )
         for name, result in RESULTS.items()
     ]
 
@@ -57,4 +62,4 @@ async def _page(result: Result, request: Request, store: LiveStore) -> Response:
         rows, warnings = store.answer(result.name, **options)
         return page.of(rows, json_columns(result.name, rows.columns), warnings)
 
-    return await store.compute(respond, quick=result.is_quick(options))
+    return await store.compute_for(result, options, respond)
