@@ -67,27 +67,27 @@ class Streams:
     async def rows(self, feed: Feed) -> AsyncIterator[bytes]:
         bookmark_at, seen = 0.0, None
         while True:
-            # An id with no event: a client whose filter is quiet resumes from here all the same.
-            if time.monotonic() >= bookmark_at:
-                bookmark_at = time.monotonic() + _BOOKMARK_SECONDS
-                yield f"id: {feed.cursor}\n\n".encode()
             events = b""
             if (now := await self._recent_version()) != seen:
                 feed.is_behind = False
                 with suppress(Refusal):  # a rewrite is under way, and a `reset` will follow it
                     events = await self.viewing(feed.read)
                     seen = None if feed.is_behind else now
+            # An id with no event: a client whose filter is quiet resumes from here all the same.
+            if not events and time.monotonic() >= bookmark_at:
+                bookmark_at = time.monotonic() + _BOOKMARK_SECONDS
+                events = f"id: {feed.cursor}\n\n".encode()
             yield events
             if not feed.is_behind:
                 await anyio.sleep(_POLL_SECONDS)
 
     async def notices(self, seen: str) -> AsyncIterator[bytes]:
-        yield f"id: {seen}\n\n".encode()
+        otherwise = f"id: {seen}\n\n".encode()
         while True:
             now = await self._recent_version()
             notice = f'event: published\nid: {now}\ndata: {{"version":"{now}"}}\n\n'
-            yield b"" if now == seen else notice.encode()
-            seen = now
+            yield otherwise if now == seen else notice.encode()
+            seen, otherwise = now, b""
             await anyio.sleep(_POLL_SECONDS)
 
     async def version(self) -> str:
@@ -136,5 +136,7 @@ async def changes(request: Request) -> EventSourceResponse:
         raise BeliefwaxError("rows=false tells of the whole store, so it takes no filter or ledger")
     else:
         now = await streams.version()
-        events = streams.notices(last_id if last_id and last_id.isalnum() else now)
+        events = streams.notices(
+            last_id if last_id and last_id.isascii() and last_id.isalnum() else now
+        )
     return streams.response(events, given.get("seconds", math.inf))
