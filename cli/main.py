@@ -6,6 +6,7 @@ import os
 import sys
 
 from beliefwax.flows.process import stopping
+from beliefwax.flows.process.tuning import hide_pandas
 from beliefwax.schemas.errors import BeliefwaxError
 
 log = logging.getLogger(__name__)
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 def main() -> None:
     if sys.argv[1:2] in (["run"], ["serve"]):
         stopping.listen()  # before the slow imports, so that a stop during start-up exits 0 too
+    hide_pandas()
     status = _call()
     try:
         sys.stdout.flush()

@@ -21,6 +21,7 @@ Staged = tuple[str, str, str]
 """A ledger, the file's name in staging, and the name that it is published under."""
 
 _GROUP_ROWS = 100_000
+_HELD_ROWS = 64_000  # fewer than a backlog's batch, so that none waits in memory for the next
 _GROW_TO_GROUPS = 128
 _GROW_TO_BYTES = 1024 * 1024, 8 * 1024 * 1024
 """The least and the most. In between it is eight checkpoints' worth, to spare a quiet disk."""
@@ -59,7 +60,7 @@ class GrowingFile:
     def write(self, batch: pa.RecordBatch) -> None:
         self._buffer.append(batch)
         self._buffered_rows += batch.num_rows
-        if self._buffered_rows >= _GROUP_ROWS:
+        if self._buffered_rows >= _HELD_ROWS:
             self._flush()
 
     def stage(self) -> Staged | None:

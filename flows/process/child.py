@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 
 from beliefwax.connectors.store import locks
 from beliefwax.flows.process import stopping
+from beliefwax.flows.process.tuning import hide_pandas
 from beliefwax.flows.process.worker import work
 from beliefwax.schemas.errors import BeliefwaxError
 
@@ -37,6 +38,7 @@ class Line(logging.Handler):
 def connect() -> tuple[Connection, Line]:
     """To the parent, as `Child.start` has arranged."""
     stopping.listen()
+    hide_pandas()
     connection = Connection(int(sys.argv[1]))
     line = Line(connection)
     logging.basicConfig(level=logging.INFO, handlers=[line])

@@ -22,7 +22,7 @@ _AT_PLACES = np.array([[False, False], [True, False], [True, True]])
 
 class Places:
     name = "places"
-    batch_size = 128_000
+    batch_size = 100_000
     apply_may_refuse = False
 
     def __init__(self, rules: PlaceRules) -> None:
