@@ -13,6 +13,7 @@ from beliefwax.cli import (
     export,
     forget,
     import_logs,
+    mcp,
     prune,
     query,
     report,
@@ -28,7 +29,7 @@ GROUPS: dict[str, list[Any]] = {
     "Try it": [demo.demo, simulate.simulate, scenarios.scenarios],
     "Coding agents' logs": [import_logs.import_logs],
     "Your own log": [run.run, definitions.rules, dead_letters.export_dead_letters],
-    "A stream from your agents": [serve.serve, send.send, definitions.schema],
+    "A stream from your agents": [serve.serve, mcp.mcp, send.send, definitions.schema],
     "Ask a store": [
         report.report,
         query.query,

@@ -33,6 +33,8 @@ class _Options(FlowOptions):
     read_only: Annotated[
         bool, _serving("--read-only", "Run no flow: serve a store that another run writes.")
     ] = False
+    while_leased: Annotated[bool, typer.Option("--while-leased", hidden=True)] = False
+    """For the server that `mcp` starts."""
 
 
 @spread
@@ -50,10 +52,13 @@ def serve(options: _Options) -> None:
         _refuse_inputs(options)
     with needs_extra("serve", "`beliefwax serve`"):
         from beliefwax.service import server
+        from beliefwax.service.mcp.attachment import stop_when_unleased
     if options.read_only:
         server.serve_read_only(options.store, options.host, options.port, rules=options.rules)
     else:
-        server.serve(options.settings(), options.host, options.port)
+        settings = options.settings()
+        watch = (lambda _: stop_when_unleased(settings.folder)) if options.while_leased else None
+        server.serve(settings, options.host, options.port, watch)
 
 
 def _refuse_inputs(options: _Options) -> None:

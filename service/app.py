@@ -12,7 +12,7 @@ from beliefwax.service.access import Access, Guard
 from beliefwax.service.errors import handle_errors
 from beliefwax.service.intake import Intake
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes import changes, events, health, results
+from beliefwax.service.routes import changes, events, health, mcp, results
 
 
 def build_app(
@@ -36,6 +36,7 @@ def build_app(
     app.include_router(results.router)
     app.include_router(events.router)
     app.include_router(changes.router)
+    app.include_router(mcp.router)
     return app
 
 

@@ -120,20 +120,15 @@ class Call:
             "summary": self.summary or self.command_line or file,
             **self.details,
         }
-        target: str | None
-        if command:
-            target = f"command:{command}"
-        elif file and session.repo and not file.startswith(("/", "~")):
-            target = f"file:{session.repo}/{file}"
-        else:
-            target = file and f"file:{file}"
         return Episode(
             episode_id=self.id,
             owner_agent_id=session.id,
             time=self.time,
             tick=tick,
-            location_id=f"tool:{self.tool}",
-            target_id=target,
+            location_id=tool_place(self.tool),
+            target_id=command_place(command)
+            if command
+            else file and file_place(session.repo, file),
             importance=1.0,
             reliability=1.0,
             tags=(f"tool_{outcome}",),
@@ -154,6 +149,18 @@ class Call:
             files=self.files,
             one_sided=one_sided,
         )
+
+
+def tool_place(tool: str) -> str:
+    return f"tool:{tool}"
+
+
+def command_place(command: str) -> str:
+    return f"command:{command}"
+
+
+def file_place(repo: str | None, file: str) -> str:
+    return f"file:{repo}/{file}" if repo and not file.startswith(("/", "~")) else f"file:{file}"
 
 
 def closing_question(text: str) -> str | None:

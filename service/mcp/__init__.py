@@ -1,0 +1,1 @@
+"""The Model Context Protocol: one set of tools, over HTTP and on stdio."""
