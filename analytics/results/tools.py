@@ -138,7 +138,9 @@ def tools(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 
 
 def _per_file(calls: pl.LazyFrame) -> pl.LazyFrame:
-    return calls.with_columns(file=pl.col("files").list.unique()).explode("file")
+    return calls.with_columns(file=pl.col("files").list.unique()).explode(
+        "file", empty_as_null=True
+    )
 
 
 def _commonest_error(calls: pl.LazyFrame, by: tuple[str, ...]) -> pl.LazyFrame:

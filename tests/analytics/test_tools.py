@@ -76,3 +76,8 @@ def test_odd_details_are_named_and_spoil_nothing(tmp_path):
 
 def test_a_store_with_no_calls_has_no_rows(tmp_path):
     assert store_of(tmp_path, [episode()]).query("tools", by="file").is_empty()
+
+
+def test_a_call_with_no_file_still_lends_its_name_to_a_hint(tmp_path, caplog):
+    store_of(tmp_path, [call(command="go test")]).query("tools", command="go tset")
+    assert "did you mean go test?" in caplog.text
