@@ -133,9 +133,13 @@ def commands() -> str:
     group: Any = typer.main.get_command(app)
     return "\n".join(
         f"## {name}\n\n{summary(command.help)}\n\n"
-        + table("Argument,Default,Meaning", map(_parameter, command.params))
+        + table("Argument,Default,Meaning", map(_parameter, _shown(command)))
         for name, command in group.commands.items()
     )
+
+
+def _shown(command: Any) -> list[Any]:
+    return [parameter for parameter in command.params if not getattr(parameter, "hidden", False)]
 
 
 def _parameter(parameter: Any) -> list[str]:

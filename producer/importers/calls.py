@@ -120,15 +120,14 @@ class Call:
             "summary": self.summary or self.command_line or file,
             **self.details,
         }
+        target = command_place(command) if command else file and file_place(session.repo, file)
         return Episode(
             episode_id=self.id,
             owner_agent_id=session.id,
             time=self.time,
             tick=tick,
             location_id=tool_place(self.tool),
-            target_id=command_place(command)
-            if command
-            else file and file_place(session.repo, file),
+            target_id=target,
             importance=1.0,
             reliability=1.0,
             tags=(f"tool_{outcome}",),

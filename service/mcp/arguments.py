@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,13 +11,11 @@ from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.json_schema import Schema
 from beliefwax.service.limits import MAX_VALUES
 
-A = TypeVar("A")
-
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Names = Annotated[list[str], msgspec.Meta(max_length=MAX_VALUES)]
 Offset = Annotated[int, msgspec.Meta(ge=0, le=2**31, description="Rows to skip, for a next page.")]
 
-_FOR_PROGRAMS = ("$ref", "title")
+_OF_NO_HELP = ("$ref", "title", "maxItems")
 _DECODERS_OWN = "unread"
 
 
@@ -28,7 +26,7 @@ def schema_of(arguments: type) -> Schema:
     return _plain(schema, schema.pop("$defs"))
 
 
-def parse(given: Mapping[str, Any], arguments: type[A]) -> A:
+def parse(given: Mapping[str, Any], arguments: type) -> Any:
     schema = schema_of(arguments)
     try:
         return msgspec.convert(_tidied(dict(given), schema, ""), arguments, strict=False)
@@ -45,9 +43,10 @@ def parse(given: Mapping[str, Any], arguments: type[A]) -> A:
 def _plain(node: Schema, definitions: Schema) -> Schema:
     if "$ref" in node:
         node = definitions[node["$ref"].rpartition("/")[2]] | node
-    plain = {key: value for key, value in node.items() if key not in _FOR_PROGRAMS}
-    if plain.get("default") in (None, "", [], {}, ()):
-        plain.pop("default", None)
+    plain = {key: value for key, value in node.items() if key not in _OF_NO_HELP}
+    for key in ("default", "required"):
+        if not plain.get(key):
+            plain.pop(key, None)
     if choices := plain.pop("anyOf", None):  # the others are still accepted
         first = next(choice for choice in choices if choice.get("type") != "null")
         return _plain(first, definitions) | plain

@@ -8,6 +8,7 @@ from fastapi import APIRouter, FastAPI, Request
 from mcp import types
 from mcp.server import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from beliefwax.service.access import require_write
@@ -69,5 +70,5 @@ class _Endpoint:
         await scope["app"].state.mcp.handle_request(scope, receive, send)
 
 
-router = APIRouter(lifespan=_lifespan)
-router.add_route("/mcp", _Endpoint(), ["POST"], include_in_schema=False)
+_ROUTE = Route("/mcp", _Endpoint(), methods=["POST"], include_in_schema=False)
+router = APIRouter(routes=[_ROUTE], lifespan=_lifespan)

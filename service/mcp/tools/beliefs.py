@@ -15,7 +15,7 @@ from beliefwax.schemas.places import Channel, Emotion, Episode, PlaceRules, Tick
 from beliefwax.schemas.query_options import OPTIONS
 from beliefwax.schemas.wording import shortened
 from beliefwax.service.mcp.arguments import Name, Names, Offset
-from beliefwax.service.mcp.replies import Reply, Section, json_line
+from beliefwax.service.mcp.replies import Reply, Section
 from beliefwax.service.mcp.tool import RETRY_ID, Backend, Tool
 
 _EPISODES_SHOWN = 8
@@ -54,9 +54,9 @@ class Explain(Struct, kw_only=True):
 
 
 def tags_in_words(rules: PlaceRules) -> str:
-    words = f"This store's tags are {shortened(json_line(list(rules.tags)), _LISTED)}."
+    words = f"This store's tags are {shortened(', '.join(rules.tags), _LISTED)}."
     if details := rules.details():
-        words += f" They read the details {shortened(json_line(details), _LISTED)}."
+        words += f" They read these `details`: {shortened(', '.join(details), _LISTED)}."
     return words
 
 

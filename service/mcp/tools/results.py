@@ -30,15 +30,12 @@ def _field(name: str) -> tuple[str, Any, None]:
 
 
 _NAMES: Any = Literal[tuple(RESULTS)]
-_CATALOGUE = "\n".join(map(_listed, RESULTS.values()))
+_CATALOGUE = "\n".join(["Each result and what it takes:", *map(_listed, RESULTS.values())])
 
 Ask = defstruct(
     "Ask",
     [
-        (
-            "name",
-            Annotated[_NAMES, doc(f"Each result, what it takes, and its rows:\n{_CATALOGUE}")],
-        ),
+        ("name", Annotated[_NAMES, doc(_CATALOGUE)]),
         *map(_field, (*FILTERS, *OPTIONS)),
         ("limit", Annotated[int, Meta(ge=1, le=MAX_ROWS), doc("The most rows.")], DEFAULT_ROWS),
         ("offset", Offset, 0),
