@@ -60,7 +60,7 @@ class Shard(Generic[State]):
         rows, events = entries[-1][:2] if entries else (0, 0)
         self._numbered = {"rows": rows, "events": events}
         self._has_changed = False
-        self._partition_of: dict[int, int | None] = {}
+        self._partition_of: dict[int, int] = {}
 
     def take(self, batches: list[Addressed]) -> list[Output]:
         counters = Counters()
@@ -144,10 +144,13 @@ class Shard(Generic[State]):
 
     def _watch_partitions(self, batch: Batch, counters: Counters) -> None:
         """Warn of unkeyed producers. A sample is enough: they scatter every key."""
-        sample = slice(None, None, -(-len(batch) // _KEYS_SAMPLED))
+        column = batch.table["partition"]
+        if column.null_count:  # files and posts have none
+            return
         if len(self._partition_of) > _KEYS_WATCHED:
             self._partition_of.clear()
-        partitions = batch.table["partition"].take(batch.rows[sample]).to_pylist()
+        sample = slice(None, None, -(-len(batch) // _KEYS_SAMPLED))
+        partitions = column.to_numpy()[batch.rows[sample]].tolist()
         for key, partition in zip(batch["key"][sample].tolist(), partitions, strict=True):
             if self._partition_of.setdefault(key, partition) != partition:
                 counters.count(batch.stream, "warning", 1, SCATTERED_KEYS)
