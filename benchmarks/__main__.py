@@ -36,7 +36,7 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     try:
         with _bench(options) as bench:
-            if options.cases or "beliefwax" in options.contenders:
+            if options.cases or {"beliefwax", "arrow"} & set(options.contenders):
                 # A first run compiles bytecode, which would flatter the first slope.
                 bench.drain(USUAL, 1000)
             if options.contenders:

@@ -8,12 +8,14 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 TITLES = {
-    "flink": "Apache Flink",
-    "quix": "Quix Streams",
-    "bytewax": "plain Bytewax",
-    "ceiling": "ceiling: decode only",
+    "arrow": "beliefwax, reading Arrow",
+    "beliefwax": "beliefwax, reading JSON",
+    "flink": "Apache Flink, JSON",
+    "quix": "Quix Streams, JSON",
+    "bytewax": "plain Bytewax, JSON",
+    "ceiling": "consume and decode JSON only",
 }
-COLOURS = {"beliefwax": "#d98e04", "ceiling": "#d5d9de"}
+COLOURS = {"arrow": "#d98e04", "beliefwax": "#d98e04", "ceiling": "#d5d9de"}
 PEER_COLOUR = "#7a8796"
 PANELS = (
     ("rate", 1000, "Thousand episodes a second, on one core"),
@@ -28,7 +30,7 @@ def main(results: str, chart: str) -> None:
     panels = figure.subplots(1, 2, sharey=True, width_ratios=(2, 1))
     for panel, (figure_name, unit, title) in zip(panels, PANELS, strict=True):
         bars = panel.barh(
-            [TITLES.get(name, name) for name in names],
+            [TITLES[name] for name in names],
             [speeds[name][figure_name] / unit for name in names],
             color=[COLOURS.get(name, PEER_COLOUR) for name in names],
         )

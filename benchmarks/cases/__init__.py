@@ -38,6 +38,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "keep": retention.keep,
     "lockstep": embedded.lockstep,
     "producer": producing.typed_producer,
+    "frames": producing.frames,
     "send": producing.send,
     "queries": queries.growth,
 }

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from benchmarks.bench import Bench
-from benchmarks.contenders import race_contenders
 from benchmarks.findings import Finding
 from benchmarks.measuring import Entrant, Speed, race
 from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Episodes, Events, million
@@ -34,7 +33,7 @@ def million_beliefs(bench: Bench) -> Iterator[Finding]:
     """The small backlog already holds every belief, so the slope is that of the full state."""
     usual, large = _beside_the_usual(bench, bench.entrant(million(bench.scale), 1_000_000))
     yield _half_the_rate(usual, large)
-    yield Finding("peak memory", large.peak_mb, "MB", "at most", 1000)
+    yield Finding("peak memory", large.peak_mb, "MB", "at most", 600)
 
 
 def hot_belief(bench: Bench) -> Iterator[Finding]:
@@ -62,19 +61,19 @@ def wide_rules(bench: Bench) -> Iterator[Finding]:
 
 
 def queen(bench: Bench) -> Iterator[Finding]:
-    yield from _against_plain_bytewax(bench, QUEEN, 2)
+    yield from _against_episodes(bench, QUEEN, 0.5)
 
 
 def scenes(bench: Bench) -> Iterator[Finding]:
-    yield from _against_plain_bytewax(bench, SCENES, 2)
+    yield from _against_episodes(bench, SCENES, 0.5)
 
 
 def vitals(bench: Bench) -> Iterator[Finding]:
-    yield from _against_plain_bytewax(bench, VITALS, 2)
+    yield from _against_episodes(bench, VITALS, None)
 
 
 def deltas(bench: Bench) -> Iterator[Finding]:
-    yield from _against_plain_bytewax(bench, DELTAS, None, backlog=30_000)
+    yield from _against_episodes(bench, DELTAS, 0.2, backlog=30_000)
 
 
 def _variant(bench: Bench, workload: Episodes, *flags: str) -> Finding:
@@ -91,16 +90,10 @@ def _half_the_rate(usual: Speed, variant: Speed) -> Finding:
     return Finding("rate against the usual", variant.rate / usual.rate, "times", "at least", 0.5)
 
 
-def _against_plain_bytewax(
+def _against_episodes(
     bench: Bench, workload: Events, ratio: float | None, backlog: int = 100_000
 ) -> Iterator[Finding]:
-    [speed] = race({workload.name: bench.entrant(workload, backlog)}, bench.rounds).values()
-    if "bytewax" not in bench.speeds:
-        race_contenders(bench, ["bytewax"])
+    usual, speed = _beside_the_usual(bench, bench.entrant(workload, backlog))
+    target = ("at least", ratio) if ratio else ()
     yield Finding("rate", speed.rate, "a second")
-    yield Finding(
-        "rate against plain Bytewax's episodes",
-        speed.rate / bench.speeds["bytewax"].rate,
-        "times",
-        *(("at least", ratio) if ratio else ()),
-    )
+    yield Finding("rate against JSON episodes", speed.rate / usual.rate, "times", *target)
