@@ -1,5 +1,6 @@
 """The OpenAPI document: FastAPI's for its routes, and one path for each result in the catalogue."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +18,10 @@ from beliefwax.analytics.query import Query, Result
 from beliefwax.analytics.results.explain import EXPLAIN
 from beliefwax.connectors.store.folder import Pruned
 from beliefwax.embedded.ledgers import HeldRows, MemoryLedgers
+from beliefwax.schemas.catalog import STREAMS, ledgers
+from beliefwax.schemas.json_schema import schema_text
 from beliefwax.schemas.query_options import MAX_INTEGER, Option, as_parameters
+from beliefwax.schemas.rules import load_rules
 from beliefwax.service.errors import Error
 from beliefwax.service.limits import DEFAULT_PAGE_ROWS, MAX_PAGE_ROWS
 from beliefwax.service.pages import MEDIA_TYPES, PAGING, TOTAL, WARNINGS
@@ -26,7 +30,14 @@ from beliefwax.service.routes import Live
 
 Schema = dict[str, Any]
 
+_SCHEMAS = "#/components/schemas/"
+_TIME = {"anyOf": [{"format": "date"}, {"format": "date-time"}]}
 _BOUNDS: dict[str, Schema] = {
+    **dict.fromkeys(("since", "until", "as_of"), _TIME),
+    **{name: {"minimum": 1, "maximum": MAX_INTEGER} for name in ("every", "budget")},
+    **{name: {"minimum": 0} for name in ("alpha", "beta", "seconds")},
+    "as_of_tick": {"minimum": -MAX_INTEGER, "maximum": MAX_INTEGER},
+    "ledger": {"items": {"enum": list(ledgers(load_rules()))}},
     "format": {"enum": list(MEDIA_TYPES)},
     "limit": {"minimum": 0, "maximum": MAX_PAGE_ROWS, "default": DEFAULT_PAGE_ROWS},
     "offset": {"minimum": 0, "maximum": MAX_INTEGER, "default": 0},
@@ -66,8 +77,8 @@ def document(app: FastAPI, store: Ledgers) -> Schema:
 
     components = made.setdefault("components", {})
     schemas = components.setdefault("schemas", {})
-    schemas["Error"] = Error.model_json_schema()
-    error = {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+    schemas |= {"Error": Error.model_json_schema(), **_events()}
+    error = {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Error"}}}
     for responses in (each["responses"] for path in paths.values() for each in path.values()):
         if "HTTPValidationError" in str(responses.get("422")):  # we answer those with a 400
             del responses["422"]
@@ -119,6 +130,17 @@ def _operation(result: Result, empty: Ledgers, query: Query) -> Schema:
         "parameters": taken,
         "responses": {"200": success},
     }
+
+
+def _events() -> Schema:
+    """Each stream's JSON Schema, with its parts beside it, and `Event` for any of them."""
+    schemas: Schema = {"Event": {"anyOf": [{"$ref": _SCHEMAS + stream} for stream in STREAMS]}}
+    for stream in STREAMS:
+        own = json.loads(schema_text(stream).replace("#/$defs/", f"{_SCHEMAS}{stream}."))
+        del own["$schema"]
+        schemas |= {f"{stream}.{name}": part for name, part in own.pop("$defs", {}).items()}
+        schemas[stream] = own
+    return schemas
 
 
 def _type(kind: pl.DataType) -> Schema:

@@ -12,7 +12,7 @@ from fastapi import Request, Response
 from beliefwax.analytics import encoding
 from beliefwax.analytics.query import brief
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.query_options import Option
+from beliefwax.schemas.query_options import MAX_INTEGER, Option
 from beliefwax.schemas.wording import shortened
 from beliefwax.service.errors import Refusal
 from beliefwax.service.limits import DEFAULT_PAGE_ROWS, MAX_PAGE_BYTES, MAX_PAGE_ROWS
@@ -44,8 +44,8 @@ class Page:
     def __post_init__(self) -> None:
         if self.limit is not None and not 0 <= self.limit <= MAX_PAGE_ROWS:
             raise BeliefwaxError(f"limit: expected 0 to {MAX_PAGE_ROWS:,}; `offset` gives the rest")
-        if self.offset < 0:
-            raise BeliefwaxError("offset: expected 0 or more")
+        if not 0 <= self.offset <= MAX_INTEGER:
+            raise BeliefwaxError("offset: expected 0 or more, with 18 digits at most")
         self._format()  # refused before the work is done
 
     def of(self, rows: pl.DataFrame, json_columns: Sequence[str], warnings: list[str]) -> Response:

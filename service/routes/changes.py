@@ -128,6 +128,8 @@ async def changes(request: Request) -> EventSourceResponse:
     given = parse(request.query_params, _OPTIONS)
     where = {name: tuple(given[name]) for name in FILTERS if name in given}
     last_id = request.headers.get("last-event-id") or given.get("last_event_id")
+    if given.get("seconds", 0) < 0:
+        raise BeliefwaxError("seconds: expected 0 or more")
     streams: Streams = request.app.state.streams
     if given.get("rows", True):
         asked = given.get("ledger", ())

@@ -55,7 +55,7 @@ def _receipt(description: str) -> dict[str, Any]:
     }
 
 
-_EVENT = {"type": "object", "description": "`beliefwax schema STREAM` gives its fields."}
+_EVENT = {"$ref": "#/components/schemas/Event"}
 _BODIES = {
     "application/json": {"schema": {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}},
     JSON_LINES: {"schema": {"type": "string"}},
