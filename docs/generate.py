@@ -2,14 +2,12 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import typer.main
-from msgspec import inspect
 
 from beliefwax.analytics import Store
 from beliefwax.analytics.catalog import RESULTS
@@ -21,73 +19,20 @@ from beliefwax.schemas.event_fields import DATED_BY_KAFKA, ROW, VERDICT
 from beliefwax.schemas.ledgers import POSITION, SEQUENCE
 from beliefwax.schemas.rules import default_text, load_rules
 from beliefwax.schemas.tables import ARROW_TYPES
+from docs.python_reference import python_reference
+from docs.tables import field_table, quoted, summary, table
 
-PAGES = sorted(Path(__file__).parent.glob("*.md"))
+PAGES = sorted(Path(__file__).parent.rglob("*.md"))
 _BLOCK = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-_PLAIN_TYPES = {
-    inspect.StrType: "text",
-    inspect.IntType: "integer",
-    inspect.FloatType: "number",
-    inspect.BoolType: "boolean",
-    inspect.DateTimeType: "time",
-}
-
-
-def table(header: str, rows: Iterable[Iterable[str]]) -> str:
-    lines = [header.split(","), ["---"] * len(header.split(",")), *rows]
-    cells = ([cell.replace("|", "\\|") for cell in line] for line in lines)
-    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
-
-
-def quoted(names: Iterable[object]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
-
-
-def summary(text: str | None) -> str:
-    return " ".join((text or "").partition("\n\n")[0].split())
 
 
 def events() -> str:
     return "\n".join(
         f"### {stream}\n\n{summary(event.__doc__)}"
         + (" It needs a time.\n\n" if event.needs_time else "\n\n")
-        + table("Field,Type,Default,Meaning", _fields(inspect.type_info(event), ""))
+        + field_table(event)
         for stream, event in STREAMS.items()
     )
-
-
-def _fields(struct: Any, prefix: str) -> Iterator[list[str]]:
-    for field in sorted(struct.fields, key=lambda field: not field.required):
-        name = prefix + field.encode_name
-        kind, meaning = _unwrap(field.type)
-        is_plain = field.default not in (msgspec.NODEFAULT, None, ())
-        default = f"`{msgspec.json.encode(field.default).decode()}`" if is_plain else ""
-        if isinstance(kind, inspect.StructType):
-            yield from _fields(kind, f"{name}.")
-            continue
-        yield [f"`{name}`", _type_name(kind), "required" if field.required else default, meaning]
-        item, _ = _unwrap(getattr(kind, "item_type", None))
-        if isinstance(item, inspect.StructType):
-            yield from _fields(item, f"{name}[].")
-
-
-def _unwrap(kind: Any) -> tuple[Any, str]:
-    meaning = ""
-    while isinstance(kind, inspect.Metadata | inspect.UnionType):
-        if isinstance(kind, inspect.Metadata):
-            kind, meaning = kind.type, (kind.extra_json_schema or {}).get("description", meaning)
-        else:
-            kind = next(each for each in kind.types if not isinstance(each, inspect.NoneType))
-    return kind, meaning
-
-
-def _type_name(kind: Any) -> str:
-    if isinstance(kind, inspect.LiteralType):
-        return quoted(kind.values)
-    if hasattr(kind, "item_type"):
-        return "list"
-    is_unit = (getattr(kind, "ge", None), getattr(kind, "le", None)) == (0, 1)
-    return "0 to 1" if is_unit else _PLAIN_TYPES.get(type(kind), "object")
 
 
 def ledger_columns() -> str:
@@ -147,6 +92,7 @@ def _parameter(parameter: Any) -> list[str]:
     choices = type(parameter.default) if isinstance(parameter.default, StrEnum) else ()
     value = parameter.metavar or "|".join(choices)
     name = f"{parameter.opts[0]} {value}" if is_option else value or parameter.name.upper()
+    name += "..." * (parameter.nargs == -1)
     default = f"`{parameter.default}`" if parameter.default else ""
     return [f"`{name.strip()}`", default, parameter.help or ""]
 
@@ -162,6 +108,7 @@ BLOCKS: dict[str, Callable[[], str]] = {
     "events": events,
     "ledgers": ledger_columns,
     "metrics": metrics,
+    "python": python_reference,
     "results": results,
 }
 
