@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 DEFAULT_PAGE_ROWS, MAX_PAGE_ROWS = 10_000, 100_000
 MAX_PAGE_BYTES = 32 << 20  # as Arrow columns
+MAX_HEAD_BYTES = 64 << 10  # a request's address and headers
 MAX_VALUES = 1000  # in one query string
 QUICK_AT_ONCE, OTHERS_AT_ONCE = 4, 4
 MAX_WAITING = 256  # of one kind

@@ -133,8 +133,9 @@ def _operation(result: Result, empty: Ledgers, query: Query) -> Schema:
 
 
 def _events() -> Schema:
-    """Each stream's JSON Schema, with its parts beside it, and `Event` for any of them."""
-    schemas: Schema = {"Event": {"anyOf": [{"$ref": _SCHEMAS + stream} for stream in STREAMS]}}
+    """Each stream's JSON Schema, with its parts beside it."""
+    about = "The schema with its stream's name has its fields. One that does not fit is refused."
+    schemas: Schema = {"Event": {"type": "object", "description": about}}
     for stream in STREAMS:
         own = json.loads(schema_text(stream).replace("#/$defs/", f"{_SCHEMAS}{stream}."))
         del own["$schema"]

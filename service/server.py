@@ -24,6 +24,7 @@ from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.service.access import Access
 from beliefwax.service.app import build_app
 from beliefwax.service.intake import Intake
+from beliefwax.service.limits import MAX_HEAD_BYTES
 from beliefwax.service.live import LiveStore
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,8 @@ class _Server(uvicorn.Server):
         self._while_listening = AsyncExitStack()
         config = uvicorn.Config(
             build_app(store, access, self._intake),
+            http="h11",  # httptools would buffer a header of any size, ahead of the guard
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws="none",
             lifespan="on",
             log_config=None,

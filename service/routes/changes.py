@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import anyio
 from fastapi import APIRouter, Request
-from sse_starlette import EventSourceResponse
+from sse_starlette.sse import EventSourceResponse, SendTimeoutError
+from starlette.types import Receive, Scope, Send
 
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.schemas.catalog import ledgers
@@ -39,6 +40,12 @@ _OPTIONS = {
 router = APIRouter(prefix="/v1", tags=["results"])
 
 
+class _Stream(EventSourceResponse):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(SendTimeoutError):  # the client has stopped reading, and may resume later
+            await super().__call__(scope, receive, send)
+
+
 class Streams:
     """The streams of one app. They take turns on threads of their own."""
 
@@ -58,7 +65,7 @@ class Streams:
         if self._open >= limits.MAX_STREAMS:
             message = f"this server has {limits.MAX_STREAMS} streams open, which is its limit"
             raise Refusal(429, message, {"Retry-After": "5"})
-        return EventSourceResponse(
+        return _Stream(
             self._until(time.monotonic() + seconds, events),
             sep="\n",
             send_timeout=limits.STALLED_STREAM_SECONDS,
