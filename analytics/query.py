@@ -220,7 +220,9 @@ def _flag(name: str) -> str:
 
 
 def _several(value: str | int | Iterable[str | int]) -> tuple[str, ...]:
-    return (str(value),) if isinstance(value, str | int) else tuple(map(str, value))
+    if isinstance(value, str) or not isinstance(value, Iterable):  # NumPy's integers are no `int`
+        return (str(value),)
+    return tuple(map(str, value))
 
 
 @overload

@@ -27,7 +27,7 @@ from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
 from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS
 from beliefwax.schemas.messages import Counters, Origin, Records, Rows
-from beliefwax.schemas.python_values import id_text, several, to_json
+from beliefwax.schemas.python_values import id_text, plain_value, several, to_json
 from beliefwax.schemas.rules import Rules, RulesGiven, load_rules, rules_from, rules_table
 from beliefwax.schemas.tables import arrow_rows, arrow_schema, with_schema
 
@@ -52,9 +52,11 @@ class Models:
         self._start(Manifest(FORMAT, _SOURCE, 0, SHARDS, 0, [], table), {}, HeldRows())
 
     @classmethod
-    def from_store(cls, path: Path | str, *, state_dir: Path | str | None = None) -> "Models":
+    def from_store(
+        cls, path: Path | str | Store, *, state_dir: Path | str | None = None
+    ) -> "Models":
         """A copy of a store at its last checkpoint, under its rules. The store never changes."""
-        folder = StoreFolder(Path(path))
+        folder = path._folder if isinstance(path, Store) else StoreFolder(Path(path))
         return copy_store(folder, Path(state_dir or folder.state), cls)
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -95,11 +97,11 @@ class Models:
 
     def query(self, name: str, **options: Any) -> pl.DataFrame:
         """As `Store.query`."""
-        return self._results.query(name, **options)
+        return self._results.query(name, **_plain(options))
 
     def explain(self, agent: object, place: object, **options: Any) -> pl.DataFrame:
         """As `Store.explain`."""
-        return self._results.explain(id_text(agent), id_text(place), **options)
+        return self._results.explain(id_text(agent), id_text(place), **_plain(options))
 
     def ledger(self, name: str) -> pl.DataFrame:
         """As `Store.ledger`."""
@@ -202,6 +204,10 @@ def copy_store(
         saved = {shard: checkpoint.saved(shard) for shard in shards}
     models._start(checkpoint.manifest, saved, held)
     return models
+
+
+def _plain(options: dict[str, Any]) -> dict[str, Any]:
+    return {n: plain_value(it) if isinstance(it, np.generic) else it for n, it in options.items()}
 
 
 def _outcomes_in(rows: Rows) -> dict[int, Outcome]:

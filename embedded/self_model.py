@@ -2,24 +2,23 @@
 
 import logging
 import threading
-import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from itertools import count
 from typing import Self
 
 from beliefwax.analytics.query import unknown
 from beliefwax.analytics.results.vitals import Budgets
+from beliefwax.embedded.clock import Clock
 from beliefwax.embedded.own_vitals import OwnVitals
 from beliefwax.embedded.snapshot import Domain, Snapshot, frozen
 from beliefwax.embedded.sources import Fields, Source, read
 from beliefwax.schemas.decoding.records import Decoder
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
-from beliefwax.schemas.events import EARLIEST_MS
 from beliefwax.schemas.python_values import id_text, to_json
 from beliefwax.schemas.rules import RulesGiven, load_rules
 from beliefwax.schemas.vitals import DOMAINS, Vital
@@ -55,11 +54,16 @@ class SelfModel:
 
         `clock` gives seconds that never fall, for a simulation or a test.
         """
+        for name, source in sources.items():
+            if not callable(source):
+                raise BeliefwaxError(f"{name}: a source is a function, such as `lambda: value`")
+        if not interval > 0:
+            raise BeliefwaxError(f"interval: expected over 0 seconds, not {interval}")
         self.alerts: Counter[str] = Counter()
         """By domain, how often it has turned hard-stale."""
         self._sources = {name.upper(): source for name, source in sources.items()}
         self._agent, self._send = id_text(agent), send
-        self._interval, self._timeout, self._clock = interval, timeout, _Clock(clock)
+        self._interval, self._timeout, self._clock = interval, timeout, Clock(clock)
         self._ids = (f"{run}-{n}" for run in [uuid.uuid4().hex[:16]] for n in count(1))
         usual = {"type": "resources", "budgets": {}, "nominal": nominal or {}}
         self._nominal = self._vital(usual, self._clock.now()).nominal or {}
@@ -92,6 +96,7 @@ class SelfModel:
             self._loop.start()
 
     def stop(self) -> None:
+        """End the loop, and offer `send` what it has not taken."""
         self._stopping.set()
         if self._loop is not None:
             self._loop.join()
@@ -100,11 +105,12 @@ class SelfModel:
 
     def refresh(self, *domains: str) -> None:
         """Read these domains now, or all. Those that answer in time change in one step."""
-        self._refresh([self._known(name) for name in domains] or self._sources)
+        self._take_in(self._read([self._known(name) for name in domains] or self._sources))
 
     def refresh_stale(self) -> None:
         """One turn of the loop, for a program that has its own."""
-        self._refresh([name for name, each in self._look().domains.items() if each.stale])
+        self._refresh_if("soft", "hard")
+        self._flush()
 
     def set_threshold(self, domain: str, seconds: float) -> None:
         """For how long the domain is fresh."""
@@ -115,19 +121,27 @@ class SelfModel:
 
     def snapshot(self) -> Snapshot:
         """A hard-stale domain is read first. If that fails too, the conservative value stands."""
-        snapshot = self._look()
-        if hard := [name for name, each in snapshot.domains.items() if each.staleness == "hard"]:
-            self._refresh(hard)
-            return self._look()
-        return snapshot
+        return self._refresh_if("hard")
 
     def _keep_fresh(self) -> None:
         while not self._stopping.wait(self._interval):
             self.refresh_stale()
 
-    def _refresh(self, domains: Collection[str]) -> None:
+    def _refresh_if(self, *levels: str) -> Snapshot:
+        with self._lock:  # or a domain that has just been read would be read again
+            snapshot = self._look()
+            due = [name for name, each in snapshot.domains.items() if each.staleness in levels]
+            readings = self._read(due)
+        if not due:
+            return snapshot
+        self._take_in(readings)
+        return self._look()
+
+    def _read(self, domains: Collection[str]) -> dict[str, Future[list[Fields]]]:
         with self._lock:
-            readings = {d: self._begin(d) for d in domains if d not in self._overdue}
+            return {d: self._begin(d) for d in domains if d not in self._overdue}
+
+    def _take_in(self, readings: Mapping[str, Future[list[Fields]]]) -> None:
         wait(readings.values(), self._timeout)
         with self._lock:
             for domain, reading in readings.items():
@@ -159,7 +173,7 @@ class SelfModel:
             del self._reading[domain]
             self._overdue.discard(domain)
             error, now = reading.exception(), self._clock.now()
-            if self._is_news(("source", domain), error and type(error).__name__):
+            if self._is_news(("source", domain), type(error).__name__ if error else None):
                 log.warning("%s: the source of %s failed: %r", self._agent, domain, error)
             for fields in () if error else reading.result():
                 try:
@@ -236,17 +250,3 @@ class NullSelfModel(SelfModel):
             d: Domain(frozen([] if d == "HISTORY" else {}), "fresh", 0.0) for d in DOMAINS.values()
         }
         return Snapshot(self._agent, self._clock.now(), frozen(empty), frozen({}), frozen({}))
-
-
-class _Clock:
-    """Times that never fall, so that setting the computer's clock back makes nothing younger."""
-
-    def __init__(self, given: Callable[[], float] | None) -> None:
-        self._given, self._seconds = given, given or time.monotonic
-        is_dated = given is not None and given() * 1000 >= EARLIEST_MS
-        self._origin = 0.0 if is_dated else round(time.time() - self._seconds(), 3)
-
-    def now(self) -> datetime:
-        if self._given is None:  # the monotonic clock stands still while a computer sleeps
-            self._origin = max(self._origin, time.time() - self._seconds())
-        return datetime.fromtimestamp(self._origin + self._seconds(), UTC)

@@ -22,6 +22,8 @@ class Domain(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """`snapshot[DOMAIN]` has a domain's `value`, `staleness`, `stale` and `age_seconds`."""
+
     agent: str
     at: datetime
     domains: Mapping[str, Domain]
@@ -32,10 +34,17 @@ class Snapshot:
 
     @property
     def stale(self) -> bool:
+        """Whether any domain is."""
         return any(domain.stale for domain in self.domains.values())
 
     def __getitem__(self, domain: str) -> Domain:
         return self.domains[domain.upper()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A read-only mapping can be neither pickled nor copied."""
+        domains = {name: d._replace(value=_thawed(d.value)) for name, d in self.domains.items()}
+        rows = _thawed(self.competence), _thawed(self.health)
+        return _restored, (self.agent, self.at, domains, *rows)
 
     def to_dict(self) -> dict[str, Any]:
         """A row of `query self`, in plain values that JSON can hold."""
@@ -45,6 +54,11 @@ class Snapshot:
             | {name: _thawed(domain.value) for name, domain in domains.items()}
             | {f"{name}_staleness": domain.staleness for name, domain in domains.items()}
         )
+
+
+def _restored(agent: str, at: datetime, domains: dict[str, Domain], *rows: Any) -> Snapshot:
+    domains = {name: d._replace(value=frozen(d.value)) for name, d in domains.items()}
+    return Snapshot(agent, at, frozen(domains), *map(frozen, rows))
 
 
 def frozen(value: Any) -> Any:

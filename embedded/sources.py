@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from beliefwax.analytics.results.vitals import Budgets
+from beliefwax.schemas.vitals import CUMULATIVE
 
 Source = Callable[[], Any]
 Fields = dict[str, Any]
@@ -17,6 +18,8 @@ def read(domain: str, source: Source, nominal: Budgets) -> list[Fields]:
     if inspect.iscoroutine(found):
         found = asyncio.run(found)
     match domain:
+        case _ if found is None and domain in CUMULATIVE:
+            news = []
         case "RESOURCE":
             return [{"type": "resources", "budgets": found, "nominal": nominal}]
         case "COMPETENCE":

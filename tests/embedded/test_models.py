@@ -19,7 +19,7 @@ from beliefwax.embedded import Models, Outcome
 from beliefwax.producer import Episode
 from beliefwax.producer.simulator import simulate
 from beliefwax.schemas.catalog import STREAMS
-from tests.support import beliefwax, episode
+from tests.support import NOON, beliefwax, episode
 
 FORMAT_1 = Path(__file__).parent.parent / "format_1"
 RESULTS = "beliefs track-record yield epistemics transitions memories competence health reasons"
@@ -112,7 +112,7 @@ def test_it_goes_on_from_a_store_as_a_run_would(tmp_path):
     store = shutil.copytree(FORMAT_1 / "store", tmp_path / "store")
     results = RESULTS.removesuffix(" reasons")
     for _ in range(2):  # from format 1, and then from this one
-        models = Models.from_store(store)
+        models = Models.from_store(Store(store))
         for folder in ("before", "after"):
             for stream in STREAMS:
                 models.apply(stream, events_in(FORMAT_1 / folder, stream))
@@ -125,3 +125,12 @@ def test_a_lazy_frame_and_a_structured_array_are_tables_too():
     array = np.rec.fromrecords(rows, names=["id", "room", "type", "actor"])
     for table in (array, pl.from_numpy(array).lazy()):
         assert [each.outcome for each in Models().apply("scenes", table)] == ["applied", "refused"]
+
+
+def test_queries_take_numpy_values():
+    models = Models()
+    models.apply("episodes", [episode(n, owner_agent_id=7, tick=n, ms=NOON + n) for n in range(3)])
+    first = models.query("beliefs", agent=7, as_of_tick=0)
+    assert len(first) == 1 and not first.equals(models.query("beliefs"))
+    assert models.query("beliefs", agent=np.int64(7), as_of_tick=np.int32(0)).equals(first)
+    assert models.query("beliefs", as_of=np.datetime64(NOON, "ms")).equals(first)

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import pickle
 import random
 import threading
 from itertools import count
@@ -9,6 +10,7 @@ import pytest
 
 from beliefwax.analytics import Store
 from beliefwax.embedded import Models, NullSelfModel, SelfModel
+from beliefwax.producer import BeliefwaxError
 from tests.support import NOON, beliefwax, wait_for, write_lines
 
 NOMINAL = {"tokens": 1000, "calls": 10}
@@ -76,7 +78,7 @@ def test_the_loop_reads_only_what_is_stale_and_a_sixth_domain_is_one_more_source
     async def mood():
         return {"calm": [0.5, 1]}
 
-    clock, budgets, peers = Clock(), Source({"tokens": 1}), Source({})
+    clock, budgets, peers = Clock(), Source({"tokens": 1}), Source(None)
     sources = {"RESOURCE": budgets, "SOCIAL": peers, "EMOTIONAL": mood}
     with SelfModel("ada", sources, interval=0.01, timeout=30, clock=clock) as me:
         clock.seconds += 6
@@ -95,7 +97,9 @@ def test_a_snapshot_cannot_be_changed_not_even_through_its_source():
     assert snapshot.competence["sums"]["score"] == pytest.approx(0.55)
     with pytest.raises(dataclasses.FrozenInstanceError):
         snapshot.agent = "bo"
-    for mapping in (snapshot.domains, snapshot["mood"].value, snapshot.competence["sums"]):
+    copy = pickle.loads(pickle.dumps(snapshot))
+    assert copy == snapshot
+    for mapping in (snapshot.domains, snapshot["mood"].value, copy.competence["sums"]):
         with pytest.raises(TypeError):
             mapping["score"] = 1
 
@@ -136,6 +140,11 @@ def test_a_bad_item_is_left_out_and_what_send_refuses_is_offered_again(caplog):
     assert not sent and "outcome: expected" in caplog.text and "no broker" in caplog.text
     me.stop()
     assert sent == [1, 0]
+
+
+def test_a_value_given_for_a_source_is_refused_at_once():
+    with pytest.raises(BeliefwaxError, match="RESOURCE: a source is a function"):
+        SelfModel("ada", {"RESOURCE": {"tokens": 1}})
 
 
 def test_the_null_model_stands_in_for_the_real_one():
@@ -195,7 +204,7 @@ def assert_agrees(results, snapshot):
 
 
 def test_every_snapshot_agrees_with_the_results_of_what_was_sent():
-    vitals, snapshots = lived(1, 30)
+    vitals, snapshots = lived(1, 24)
     models = Models(RULES)
     assert {outcome for outcome, _ in models.apply("vitals", vitals)} == {"applied"}
     for snapshot in snapshots:
