@@ -9,6 +9,7 @@ from beliefwax.cli import (
     definitions,
     demo,
     diff,
+    distill,
     explain,
     export,
     forget,
@@ -29,7 +30,13 @@ GROUPS: dict[str, list[Any]] = {
     "Try it": [demo.demo, simulate.simulate, scenarios.scenarios],
     "Coding agents' logs": [import_logs.import_logs],
     "Your own log": [run.run, definitions.rules, dead_letters.export_dead_letters],
-    "A stream from your agents": [serve.serve, mcp.mcp, send.send, definitions.schema],
+    "A stream from your agents": [
+        serve.serve,
+        mcp.mcp,
+        send.send,
+        distill.distill,
+        definitions.schema,
+    ],
     "Ask a store": [
         report.report,
         query.query,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from beliefwax.cli import logs
+from beliefwax.cli.model_options import ModelOptions
 from beliefwax.cli.options import setting
 from beliefwax.cli.run_options import CheckpointEveryOption, FlowOptions, LogFormat, spread
 from beliefwax.schemas.errors import needs_extra
@@ -24,7 +25,7 @@ PortOption = Annotated[int, _serving("--port", "0 picks a free one.", "N", min=0
 
 
 @dataclass
-class _Options(FlowOptions):
+class _Options(ModelOptions, FlowOptions):
     checkpoint_every: CheckpointEveryOption = CHECKPOINT_EVERY
     port: PortOption = DEFAULT_PORT
     host: Annotated[
@@ -58,7 +59,7 @@ def serve(options: _Options) -> None:
     else:
         settings = options.settings()
         watch = (lambda _: stop_when_unleased(settings.folder)) if options.while_leased else None
-        server.serve(settings, options.host, options.port, watch)
+        server.serve(settings, options.host, options.port, watch, endpoint=options.endpoint())
 
 
 def _refuse_inputs(options: _Options) -> None:

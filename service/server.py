@@ -20,6 +20,7 @@ from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.flows.process import stopping
 from beliefwax.flows.process.beside import FlowProcess
 from beliefwax.flows.settings import RunSettings
+from beliefwax.producer.updater.endpoint import Endpoint
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.service.access import Access
 from beliefwax.service.app import build_app
@@ -36,7 +37,14 @@ _LAST_REQUESTS = 5  # seconds that a stop waits for them
 _KEEP_ALIVE = 75  # seconds; longer than clients and proxies keep theirs, so that they close first
 
 
-def serve(settings: RunSettings, host: str, port: int, on_ready: Ready | None = None) -> None:
+def serve(
+    settings: RunSettings,
+    host: str,
+    port: int,
+    on_ready: Ready | None = None,
+    *,
+    endpoint: Endpoint | None = None,
+) -> None:
     """Run the flow and serve its store until SIGINT or SIGTERM. Call it on the main thread."""
     stopping.listen()
     access = Access.from_environment(host)
@@ -52,7 +60,7 @@ def serve(settings: RunSettings, host: str, port: int, on_ready: Ready | None = 
                 time.sleep(0.02)
             if flow.gauges.posted is not None:
                 store = LiveStore(settings.folder.path)
-                _Server(store, access, flow, _url(listener), on_ready).run([listener])
+                _Server(store, access, flow, _url(listener), on_ready, endpoint).run([listener])
         finally:
             flow.stop()
 
@@ -78,12 +86,13 @@ class _Server(uvicorn.Server):
         flow: FlowProcess | None,
         url: str,
         on_ready: Ready | None,
+        endpoint: Endpoint | None = None,
     ) -> None:
         self._store, self._flow, self._url, self._on_ready = store, flow, url, on_ready
         self._intake = Intake(store, flow) if flow else None
         self._while_listening = AsyncExitStack()
         config = uvicorn.Config(
-            build_app(store, access, self._intake),
+            build_app(store, access, self._intake, endpoint),
             http="h11",  # httptools would buffer a header of any size, ahead of the guard
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             ws="none",

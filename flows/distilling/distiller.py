@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.folder import StoreFolder
-from beliefwax.flows.distilling.destinations import Destination, drop_stored
+from beliefwax.flows.distilling.destinations import Destination, Served, drop_stored
 from beliefwax.flows.distilling.forgetting import erased_exchange
-from beliefwax.flows.distilling.journal import Entry, Journal
+from beliefwax.flows.distilling.journal import LOCK, Entry, Journal
 from beliefwax.producer.updater.endpoint import Endpoint, EndpointError
 from beliefwax.producer.updater.exchange import Exchange, read_exchange
 from beliefwax.producer.updater.replies import NotDistilled, propose
@@ -57,12 +58,21 @@ class Distiller:
 
     def one(self, exchange: Exchange) -> Distilled:
         """Distill it now, after those of its agent that wait."""
-        self.journal.add([exchange], again=True)
-        drop_stored(self._folder, self.journal, exchange.agent)
         own = Distilled(exchange.agent, str(exchange.id), "duplicate")
-        while distilled := self._next_of(exchange.agent):
-            own = distilled if distilled.id == own.id else own
+        with self._alone_with(exchange.agent):
+            self.journal.add([exchange], again=True)
+            drop_stored(self._folder, self.journal, exchange.agent)
+            while distilled := self._advance(exchange.agent):
+                own = distilled if distilled.id == own.id else own
         return own
+
+    def unattended_agent(self) -> str | None:
+        """Whose exchange has waited the longest, unless a `distill` is at work on them."""
+        if not self.journal.path.exists() or locks.is_held(self._folder, LOCK):
+            return None
+        if self.journal.next_agent(()) is not None:
+            drop_stored(self._folder, self.journal)
+        return self.journal.next_agent(())
 
     def work_off(self, concurrency: int) -> Iterator[Distilled]:
         """All that waits, the oldest first, for up to `concurrency` agents at a time."""
@@ -74,7 +84,7 @@ class Distiller:
                 while len(busy) < concurrency and not errors:
                     if (agent := self.journal.next_agent(busy.values())) is None:
                         break
-                    busy[pool.submit(self._next_of, agent)] = agent
+                    busy[pool.submit(self.next_of, agent)] = agent
                 if not busy:
                     break
                 for future in wait(busy, return_when=FIRST_COMPLETED).done:
@@ -88,19 +98,28 @@ class Distiller:
         if errors:
             raise errors[0]
 
-    def _next_of(self, agent: str) -> Distilled | None:
+    def next_of(self, agent: str) -> Distilled | None:
+        """Distill the agent's first that waits, if any does."""
         with self._alone_with(agent):
-            if (entry := self.journal.next_of(agent)) is None:
-                return None
-            if self._eraser and erased_exchange(entry.exchange, self._eraser) is None:
-                self.journal.done([entry.hash])
-                return Distilled(agent, entry.id, "forgotten")
-            try:
-                return self._hand_over(entry, entry.record or self._ask(entry))
-            except NotDistilled as failure:
-                return self._fail(entry, str(failure))
+            return self._advance(agent)
+
+    def _advance(self, agent: str) -> Distilled | None:
+        if (entry := self.journal.next_of(agent)) is None:
+            return None
+        if self._eraser and erased_exchange(entry.exchange, self._eraser) is None:
+            self.journal.done([entry.hash])
+            return Distilled(agent, entry.id, "forgotten")
+        try:
+            return self._hand_over(entry, entry.record or self._ask(entry))
+        except NotDistilled as failure:
+            return self._fail(entry, str(failure))
 
     def _ask(self, entry: Entry) -> bytes:
+        if isinstance(self._destination, Served):
+            # An earlier `distill` sent these, and the store may not have read them yet.
+            for earlier in self.journal.entries("sent", agent=entry.agent):
+                self._destination.take(entry.agent, earlier.record)
+                self.journal.done([earlier.hash])
         existing = self._destination.memories(entry.agent)
         try:
             proposed = propose(self._endpoint, read_exchange(entry.exchange), existing)

@@ -21,6 +21,8 @@ from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.producer.updater.exchange import Exchange
 from beliefwax.schemas.errors import BeliefwaxError
 
+LOCK = "distill"
+
 _TABLES = """
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS done (hash BLOB PRIMARY KEY) WITHOUT ROWID;
@@ -37,6 +39,7 @@ _TABLES = """
 """
 _ENTRIES = "SELECT hash, agent, id, exchange, record FROM open"
 _DUE = "state IN ('waiting', 'answered')"
+_OF_AGENT = "agent = coalesce(?, agent)"
 
 Offsets = Mapping[tuple[str, int], int]
 """The next to read, by a topic's id and partition."""
@@ -59,7 +62,7 @@ def journal_folder(folder: StoreFolder) -> Path:
 def lock_journal(folder: StoreFolder) -> BinaryIO:
     """For a `distill`, and for whatever replaces its journal. A server holds the whole store."""
     try:
-        return locks.acquire(folder, "distill", timeout=0.5)
+        return locks.acquire(folder, LOCK, timeout=0.5)
     except BeliefwaxError:
         raise BeliefwaxError(
             f"{folder.path}: `beliefwax distill` is at work on this store; wait for it, or stop it"
@@ -124,14 +127,14 @@ class Journal:
                 database.execute("REPLACE INTO done VALUES (?)", [hash])
                 database.execute("DELETE FROM open WHERE hash = ?", [hash])
 
-    def entries(self, *states: str) -> list[Entry]:
-        marks = ", ".join("?" * len(states))
-        rows = self._run(f"{_ENTRIES} WHERE state IN ({marks}) ORDER BY seq", *states)
+    def entries(self, *states: str, agent: str | None = None) -> list[Entry]:
+        wanted = f"{_OF_AGENT} AND state IN ({', '.join('?' * len(states))})"
+        rows = self._run(f"{_ENTRIES} WHERE {wanted} ORDER BY seq", agent, *states)
         return [Entry(*row) for row in rows]
 
     def identities(self, agent: str | None = None) -> list[tuple[bytes, str, str]]:
         """The hash, agent and id of each exchange that is not done."""
-        return self._run("SELECT hash, agent, id FROM open WHERE agent = coalesce(?, agent)", agent)
+        return self._run(f"SELECT hash, agent, id FROM open WHERE {_OF_AGENT}", agent)
 
     def count(self, *states: str) -> int:
         counts = dict(self._run("SELECT state, count(*) FROM open GROUP BY state"))

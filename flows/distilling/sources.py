@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
@@ -83,7 +83,8 @@ def read_topic(
                 list_at = time.monotonic() + _LIST_EVERY
             reads, moved = [], {}
             for message in consumer.consume(_POLL_RECORDS, 0.2):
-                partition, offset, error = message.partition(), message.offset(), message.error()
+                partition, offset = cast(tuple[int, int], (message.partition(), message.offset()))
+                error = message.error()
                 if error is not None and error.code() != KafkaError._PARTITION_EOF:
                     raise BeliefwaxError(f"the topic {name}: {kafka.redact(error.str())}")
                 moved[assigned.id, partition] = following = offset + (error is None)

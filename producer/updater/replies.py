@@ -49,7 +49,7 @@ def _record(reply: Reply, exchange: Exchange, models: list[Model]) -> Delta:
             raise InvalidEvent("it was cut off at the limit of tokens, so be briefer") from None
         raise InvalidEvent(f"it is not one JSON object ({error})") from None
     # Whose memory changes, and when, is never the model's to say.
-    fields = {name: proposed[name] for name in ("deltas", "sessionAction") if name in proposed}
+    fields = {name: it for name, it in proposed.items() if name in ("deltas", "sessionAction")}
     fields |= {"id": exchange.id, "agent": exchange.agent, "time": exchange.time, "ms": exchange.ms}
     if exchange.memory_action == "session_only":
         fields["deltas"] = []
