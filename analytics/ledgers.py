@@ -1,19 +1,19 @@
 """A store's ledgers as Polars frames, and aggregates of them that need not scan history."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import polars as pl
 
+from beliefwax.analytics.cache import CacheFile
+from beliefwax.analytics.folding import Slices, count_rows, fold, sliced
 from beliefwax.analytics.listing import File, Listing, Published, by_writer
 from beliefwax.analytics.summary import as_time
-from beliefwax.connectors.store.durable import replacing
 from beliefwax.connectors.store.folder import Manifest, Mark, StoreFolder
 from beliefwax.connectors.store.pruned import viewing
 from beliefwax.schemas.catalog import ledgers
@@ -35,11 +35,8 @@ _POLARS_TYPES: dict[Any, pl.DataType] = {
     tuple[str, ...]: pl.List(pl.String),
 }
 _WORTH_SAVING = 100_000  # new rows
-_GROUP_BYTES = 16 * 1024 * 1024  # the writer holds several copies of a group
 _MOST_FOOTER_BYTES = 64 << 20  # about 25,000 row groups, which take some seconds to read
 _FILES_AT_ONCE = 32
-_MARK = "beliefwax.read"
-_UNREADABLE = (OSError, KeyError, msgspec.DecodeError, pl.exceptions.PolarsError)
 
 
 @dataclass(frozen=True)
@@ -59,6 +56,15 @@ class Aggregate:
     """Columns within whose values it reduces, if it does. A server indexes it by the first."""
     reduce_few: Callable[[pl.LazyFrame], pl.LazyFrame] | None = None
     """`reduce` as one plan, if that runs a pass of its own, which a few rows do not repay."""
+    reduce_many: Callable[[Slices], pl.DataFrame] | None = None
+    """`reduce` of all these together, if it has a cheaper way than to fold them."""
+
+    def over(self, slices: Slices, earlier: pl.DataFrame | None = None) -> pl.DataFrame:
+        """Its value for these rows of the ledger, and those behind an earlier value."""
+        before = [] if earlier is None else [earlier.lazy()]
+        if self.reduce_many is not None:
+            return self.reduce_many([*sliced(before), *slices])
+        return fold(chain(before, map(self.reduce, slices)), self.reduce)
 
 
 def last_by(rows: pl.LazyFrame, *key: str) -> pl.LazyFrame:
@@ -111,7 +117,11 @@ class Ledgers:
         empty, summary = self.empty(ledger), self.summary(ledger)
         if summary is None:
             return empty
-        return pl.concat([empty, summary], how="diagonal").select(empty.collect_schema().names())
+        has = summary.collect_schema()
+        return summary.select(
+            name if name in has else pl.lit(None, dtype).alias(name)
+            for name, dtype in empty.collect_schema().items()
+        )
 
     def whole(self, ledger: str) -> pl.LazyFrame:
         """Every published row, after those that stand for the pruned ones."""
@@ -120,10 +130,13 @@ class Ledgers:
         return pl.concat([self.outliving(ledger), self.scan(ledger)])
 
     def parts(self, ledger: str) -> Iterator[pl.LazyFrame]:
-        """One scan would hold every file's footer, which is megabytes if row groups are small."""
-        files = self._listing(ledger).files()
-        for at in range(0, len(files) or 1, _FILES_AT_ONCE):
-            yield self._scan(ledger, files[at : at + _FILES_AT_ONCE])
+        """A few files at a time. One scan would hold every file's footer, which may be large."""
+        return self._parts(ledger, self._listing(ledger).files())
+
+    def slices(self, ledger: str) -> Slices:
+        """`whole`, a bounded number of rows at a time, and nearly in the order of their writing."""
+        pruned = [] if self.summary(ledger) is None else [self.outliving(ledger)]
+        return sliced([*pruned, *self.parts(ledger)])
 
     def gather(self, ledger: str, pick: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
         """The rows that `pick` takes from a ledger, read a few files at a time."""
@@ -166,10 +179,8 @@ class Ledgers:
 
     def refresh(self, aggregate: Aggregate) -> None:
         """Save the aggregate anew, if enough rows have come since it was last saved."""
-        mark: Mark = {}
-        with suppress(*_UNREADABLE), self._path(aggregate).open("rb") as file:
-            mark = self._saved_mark(file)
-        if _count(self.since(aggregate.ledger, mark)) >= _WORTH_SAVING:
+        mark = self._cache(aggregate).mark()
+        if count_rows(self.since(aggregate.ledger, mark)) >= _WORTH_SAVING:
             self._catch_up(aggregate)
 
     def mark(self, ledger: str) -> Mark:
@@ -198,51 +209,30 @@ class Ledgers:
         return rows.slice(start) if start else rows
 
     def rows_in(self, ledger: str, file: File) -> int:
-        return _count(self._scan(ledger, [file]))
+        return count_rows(self._scan(ledger, [file]))
 
     def _catch_up(self, aggregate: Aggregate) -> pl.DataFrame:
-        saved, mark = self._load(aggregate)
+        saved, mark = self._cache(aggregate).load()
         now = self.mark(aggregate.ledger)
         if any(read > now.get(writer, ("", 0)) for writer, read in mark.items()):
             saved, mark = None, {}  # saved by a later view, or before a restore from backup
         if saved is not None and mark == now:
             return saved
-        rows = self.since(aggregate.ledger, mark)
-        reduced = aggregate.reduce(rows)
-        if (earlier := self.of_pruned(aggregate) if saved is None else saved) is not None:
-            reduced = aggregate.reduce(pl.concat([earlier.lazy(), reduced]))
-        frame = reduced.collect(engine="streaming")
-        if _count(rows) >= _WORTH_SAVING:
-            metadata = {_MARK: msgspec.json.encode((self._generation, now)).decode()}
-            path = self._path(aggregate)
-            group_rows = int(_GROUP_BYTES * frame.height // (frame.estimated_size() + 1)) + 1
-            # A reader may have no right to write here; it only loses speed.
-            with suppress(OSError, pl.exceptions.ComputeError), replacing(path) as scratch:
-                frame.write_parquet(
-                    scratch, compression="lz4", row_group_size=group_rows, metadata=metadata
-                )
+        unread = self.unread(aggregate.ledger, mark)
+        parts = [self.tail(aggregate.ledger, file, read) for file, read in unread if read]
+        parts += self._parts(aggregate.ledger, [file for file, read in unread if not read])
+        if saved is None and (pruned := self.of_pruned(aggregate)) is not None:
+            saved = pruned.collect()
+        frame = aggregate.over(sliced(parts), saved)
+        if sum(map(count_rows, parts)) >= _WORTH_SAVING:
+            self._save(aggregate, frame, now)
         return frame
 
-    def _load(self, aggregate: Aggregate) -> tuple[pl.DataFrame | None, Mark]:
-        """From one open file, so that the rows and the mark agree even if it is replaced."""
-        with suppress(*_UNREADABLE), self._path(aggregate).open("rb") as file:
-            if mark := self._saved_mark(file):
-                file.seek(0)
-                return pl.read_parquet(file), mark
-        return None, {}
+    def _save(self, aggregate: Aggregate, frame: pl.DataFrame, mark: Mark) -> None:
+        self._cache(aggregate).save(frame, mark)
 
-    def _saved_mark(self, file: io.BufferedReader) -> Mark:
-        """How far a saved aggregate has read; nowhere, if it is of another generation."""
-        text = pl.read_parquet_metadata(file)[_MARK]
-        store, mark = msgspec.json.decode(text, type=tuple[str, Mark])
-        return mark if store == self._generation else {}
-
-    @property
-    def _generation(self) -> str:
-        return f"{self.manifest.id}-{self.manifest.pruned.generation}"
-
-    def _path(self, aggregate: Aggregate) -> Path:
-        return self.folder.cache / f"{aggregate.name}.parquet"
+    def _cache(self, aggregate: Aggregate) -> CacheFile:
+        return CacheFile(self.folder, self.manifest, aggregate.name)
 
     def _listing(self, ledger: str) -> Listing:
         if ledger not in self._listings:
@@ -251,6 +241,16 @@ class Ledgers:
 
     def _published(self, ledger: str) -> Published:
         return by_writer(self.folder.ledger_files(ledger, self.manifest.pruned))
+
+    def _parts(self, ledger: str, files: list[File]) -> Iterator[pl.LazyFrame]:
+        """Run by run, since a shard keeps its writer only for a run."""
+        if not files:
+            yield self.empty(ledger)
+        by_run = sorted(files, key=lambda file: (file.name[3:9], file.name))
+        for _, group in groupby(by_run, lambda file: isinstance(file.source, Path)):
+            alike = list(group)  # one plain scan takes paths or open files, and not both
+            for at in range(0, len(alike), _FILES_AT_ONCE):
+                yield self._scan(ledger, alike[at : at + _FILES_AT_ONCE])
 
     def _scan(self, ledger: str, files: list[File]) -> pl.LazyFrame:
         schema = {each.name: _POLARS_TYPES[each.type] for each in self.declared[ledger].columns}
@@ -271,7 +271,3 @@ class Ledgers:
             if sources
         ]
         return pl.concat(scans) if scans else pl.LazyFrame(schema=schema)
-
-
-def _count(rows: pl.LazyFrame) -> int:
-    return int(rows.select(pl.len()).collect().item())

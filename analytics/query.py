@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 
 import polars as pl
 
+from beliefwax.analytics.folding import Slices, count_rows
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.query_options import MAX_INTEGER
@@ -66,6 +67,16 @@ class Query:
         self.require_unpruned(ledgers, ledger)
         return self.up_to(ledgers.whole(ledger), ledger)
 
+    def slices(self, ledgers: Ledgers, ledger: str, *columns: str) -> Slices:
+        """`prefix`, a bounded number of rows at a time, under the filters on these columns."""
+        slices = ledgers.slices(ledger)
+        limits = {"seen_time": self.as_of, "seen_tick": self.as_of_tick}
+        if within := [pl.col(name) <= at for name, at in limits.items() if at is not None]:
+            self.prefix(ledgers, ledger)  # refuses what cannot be answered
+            early = (rows.filter(within) for rows in slices)
+            slices = [rows for rows in early if count_rows(rows)] or [ledgers.empty(ledger)]
+        return [self.matching(rows, *columns) for rows in slices] if columns else slices
+
     def require_unpruned(self, ledgers: Ledgers, ledger: str) -> None:
         """Refuse a moment that some pruned row came after."""
         limits = (("as_of", "seen_time", self.as_of), ("as_of_tick", "seen_tick", self.as_of_tick))
@@ -87,17 +98,17 @@ class Query:
                 columns = rows.collect_schema().names()
                 other = "--as-of-tick" if unit == "time" else "--as-of"
                 own = self.matching(rows, *columns)
-                require_clock(own, ledger, unit, other if "seen_tick" in columns else None)
+                require_clock([own], ledger, unit, other if "seen_tick" in columns else None)
                 rows = rows.filter(pl.col(f"seen_{unit}") <= limit)
         return rows
 
     def reduced(self, ledgers: Ledgers, aggregate: Aggregate) -> pl.LazyFrame:
         """An aggregate at the moment asked for. Only the past scans history.
 
-        It may lack rows that the filter on the first of its `key` would drop.
+        It may lack rows that the filters on its `key` would drop.
         """
         if self.as_of is not None or self.as_of_tick is not None:
-            return aggregate.reduce(self.prefix(ledgers, aggregate.ledger))
+            return aggregate.over(self.slices(ledgers, aggregate.ledger, *aggregate.key)).lazy()
         if aggregate.key and aggregate.key[0] in self.where:
             return ledgers.present_for(aggregate, self.where[aggregate.key[0]])
         return ledgers.present(aggregate)
@@ -188,9 +199,10 @@ def likeliest(known: pl.Series, name: str) -> pl.Series:
     return known.sort()
 
 
-def require_clock(rows: pl.LazyFrame, ledger: str, unit: str, instead: str | None) -> None:
+def require_clock(slices: Slices, ledger: str, unit: str, instead: str | None) -> None:
     """Refuse rows that have no `time`, or no `tick`: leaving them out would give wrong answers."""
-    if untimed := rows.select(pl.col(f"seen_{unit}").null_count()).collect().item():
+    nulls = pl.col(f"seen_{unit}").null_count()
+    if untimed := sum(rows.select(nulls).collect().item() for rows in slices):
         raise BeliefwaxError(
             f"{ledger} has {counted(untimed, 'row')} with no {unit}, so it cannot be put in order "
             f"by {unit}; give events a `{unit}`" + (f", or try {instead}" if instead else "")

@@ -12,12 +12,11 @@ from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query
 from beliefwax.analytics.report.standings import standings
-from beliefwax.analytics.results import places, pulls, scenes, shares, shifts, track_record, trends
+from beliefwax.analytics.results import places, pulls, scenes, shifts, track_record, trends
 from beliefwax.analytics.results.opinion import dimensions_of, overall, place_or_group
 from beliefwax.analytics.results.timeline import Timeline, timeline
 from beliefwax.schemas.wording import printable
 
-_HISTORY_ROWS = 1_000_000
 _TREND_POINTS = 100
 _PLACES_SHOWN = 20
 _FALSE_BELIEFS_SHOWN = 8
@@ -91,36 +90,8 @@ class Survey:
         return rows.filter(pl.col("dimension").is_in(self.dimensions))
 
     @cached_property
-    def _sample(self) -> pl.Series | None:
-        """Where history is long, the agents whose whole histories stand in for it."""
-        if self._beliefs["episodes"].sum() <= _HISTORY_ROWS:
-            return None
-        episodes = pl.col("episodes")
-        return (
-            self._beliefs.group_by("agent")
-            .agg(episodes.sum())
-            .sort(pl.col("agent").hash())
-            .filter(episodes.cum_sum() - episodes < _HISTORY_ROWS)["agent"]
-        )
-
-    @property
-    def sampling(self) -> str:
-        """A sentence for whatever rests on `hearsay` or `trend`, if they rest on a sample."""
-        if self._sample is None:
-            return ""
-        return f" From a random {len(self._sample):,} of the {self.agents:,} agents."
-
-    @cached_property
-    def _history(self) -> pl.DataFrame:
-        query = Query({} if self._sample is None else {"agent": tuple(self._sample)})
-        unused = ("episode_id", "tags", "weight", "role", "source", "partition", "offset")
-        return places.history(self.ledgers, query).drop(*unused, r"^pull\..*$").collect()
-
-    @cached_property
     def hearsay(self) -> pl.DataFrame:
-        added = shares.addends(self._history.lazy(), self.rules)
-        query, pruned = Query({"dimension": ("overall",)}), self.ledgers.summary("belief_updates")
-        return shares.hearsay(added, self.rules, query, pruned).collect()
+        return self.result("hearsay", dimension="overall")
 
     @cached_property
     def rumoured(self) -> pl.DataFrame:
@@ -130,15 +101,8 @@ class Survey:
 
     def trend(self, chosen: list[str]) -> pl.DataFrame:
         """The mean belief about these places, by `period` of the timeline's clock."""
-        seen = f"seen_{self.timeline.clock}"
-        updates = self._history.drop_nulls(seen).filter(place_or_group(self.rules).is_in(chosen))
-        number = pl.col(seen).cast(pl.Int64)
-        span = updates.select(number.max() - number.min()).item() or 0
-        period = trends.rounded_up(number, trends.round_step(span, _TREND_POINTS))
-        period = period.clip(None, number.max()).cast(updates.schema[seen])
-        return trends.over_time(
-            updates.lazy(), period, self.rules, Query(), lambda score: pl.struct(mean=score.mean())
-        ).collect()
+        history = places.history(self.ledgers, Query({"place": tuple(chosen)}))
+        return trends.mean_trend(history, self.rules, self.timeline.clock, _TREND_POINTS)
 
     @cached_property
     def false_beliefs(self) -> tuple[pl.DataFrame, int]:

@@ -5,7 +5,7 @@ import polars as pl
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query, Result, brief, likeliest, unknown
 from beliefwax.analytics.results import places
-from beliefwax.analytics.results.opinion import IS_PRUNED, initial, overall
+from beliefwax.analytics.results.opinion import BELIEF, IS_PRUNED, initial, overall
 from beliefwax.analytics.results.pulls import kept
 from beliefwax.analytics.results.shares import addends, shares_of
 from beliefwax.schemas.errors import BeliefwaxError
@@ -63,9 +63,7 @@ def _updates(ledgers: Ledgers, query: Query) -> pl.DataFrame:
     query.require_unpruned(ledgers, "belief_updates")
     pruned = query.matching(ledgers.outliving("belief_updates")).select(columns).collect()
     rows = pl.concat([pruned, rows])
-    rows = rows.with_columns(
-        pl.lit(query.where[column][0]).alias(column) for column in places.BELIEF
-    )
+    rows = rows.with_columns(pl.lit(query.where[column][0]).alias(column) for column in BELIEF)
     return query.up_to(rows.lazy(), "belief_updates").sort("episodes").collect()
 
 
@@ -134,6 +132,6 @@ EXPLAIN = Result(
     "explain",
     "One row per episode behind a belief, with its share of each score and its own words.",
     explain,
-    places.BELIEF,
+    BELIEF,
     ("by", *places.AS_OF),
 )

@@ -47,7 +47,8 @@ class Moment:
         if self.query.as_of is None:
             rows = self._dated(self.ledgers.present(cached(self.ledgers, aggregate)))
         elif self.ahead().is_empty():
-            rows = self.query.prefix(self.ledgers, aggregate.ledger)
+            slices = self.query.slices(self.ledgers, aggregate.ledger, "agent")
+            return aggregate.over(slices).lazy()
         else:  # `seen_time` has gone into the future too, so the prefix is found anew
             seq, time = pl.col("seq"), pl.col("time")
             end = seq.filter(time > self.at).min()

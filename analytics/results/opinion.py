@@ -11,6 +11,9 @@ from beliefwax.schemas.rules import Rules
 Measures = Callable[[pl.Expr], pl.Expr]
 """Aggregates a column of scores into a struct."""
 
+BELIEF = ("agent", "place")
+BELIEF_KEY = (pl.col("agent").hash(1) + pl.col("place").hash(2)).alias("_key")
+"""64 bits stand for a belief, as they do in the model. A struct's hash takes ten times as long."""
 IS_FIRST = pl.col("episodes") == 1
 """Among updates: a belief's first."""
 IS_PRUNED = pl.col("channel").is_null()

@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
+from beliefwax.analytics.folding import Slices
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
+from beliefwax.analytics.results.belief_table import last_rows
 from beliefwax.analytics.results.opinion import (
+    BELIEF,
     distribution,
     initial,
     overall,
@@ -15,11 +18,11 @@ from beliefwax.analytics.results.opinion import (
     with_members,
     with_whole_groups,
 )
+from beliefwax.analytics.results.spans import History
 from beliefwax.analytics.results.trends import trend
 from beliefwax.schemas.errors import BeliefwaxError
 
 AS_OF = ("as_of", "as_of_tick")
-BELIEF = ("agent", "place")
 
 
 def latest_beliefs(ledgers: Ledgers) -> Aggregate:
@@ -34,7 +37,10 @@ def latest_beliefs(ledgers: Ledgers) -> Aggregate:
     def reduce_few(rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.select(columns).filter(pl.col("seq") == pl.max("seq").over(BELIEF))
 
-    return Aggregate("beliefs", "belief_updates", reduce, key=BELIEF, reduce_few=reduce_few)
+    def reduce_many(slices: Slices) -> pl.DataFrame:
+        return last_rows([rows.select(columns) for rows in slices])
+
+    return Aggregate("beliefs", "belief_updates", reduce, None, BELIEF, reduce_few, reduce_many)
 
 
 def names(ledgers: Ledgers) -> pl.LazyFrame:
@@ -48,23 +54,20 @@ def names(ledgers: Ledgers) -> pl.LazyFrame:
     return pl.concat(known, how="diagonal")
 
 
-def history(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    """The updates up to the moment asked for: belief by belief, each in log order.
+def latest(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
+    """The last update of each belief that is asked for."""
+    return query.matching(query.reduced(ledgers, latest_beliefs(ledgers)), *BELIEF)
 
-    A place that is asked for brings its whole group.
-    """
+
+def history(ledgers: Ledgers, query: Query) -> History:
+    """A place that is asked for brings its whole group."""
     query = with_whole_groups(query, ledgers.rules)
-    updates = query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
-    return updates.sort(pl.col("seq").min().over("agent", "place"), "seq")
-
-
-def _held(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    return query.matching(query.reduced(ledgers, latest_beliefs(ledgers)), "agent", "place")
+    return History(latest(ledgers, query), query.slices(ledgers, "belief_updates", *BELIEF))
 
 
 def beliefs(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     query = with_members(query, ledgers.rules)
-    return _held(ledgers, query).drop("seq").sort("agent", "place")
+    return latest(ledgers, query).drop("seq").sort("agent", "place")
 
 
 def places(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
@@ -77,7 +80,7 @@ def places(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         raise BeliefwaxError(
             "--since and --until bound a trend; add --by day or --by tick, or use --as-of"
         )
-    held = _held(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
+    held = latest(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
     return spread(held, "place", rules, query, distribution).sort("place", "dimension")
 
 
@@ -88,7 +91,7 @@ def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         return pl.col(column).filter(dimension == name).first()
 
     rules = ledgers.rules
-    held = _held(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
+    held = latest(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
     held = held.collect().lazy()  # both branches read it
     return (
         spread(held, "place", rules, query, distribution)
@@ -106,11 +109,11 @@ def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
 def best(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     rules = ledgers.rules
     query = with_members(query, rules)
-    choices = _held(ledgers, query).with_columns(_order="place")
+    choices = latest(ledgers, query).with_columns(_order="place")
     if offered := query.where.get("place"):
         # A place that the agent has never met is still on offer, at its initial scores.
         anywhere = {column: values for column, values in query.where.items() if column != "place"}
-        agents = _held(ledgers, replace(query, where=anywhere)).select("agent").unique()
+        agents = latest(ledgers, replace(query, where=anywhere)).select("agent").unique()
         choices = (
             agents.join(pl.LazyFrame({"place": offered}).with_row_index("_order"), how="cross")
             .join(choices.drop("_order"), on=("agent", "place"), how="left")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from beliefwax.analytics.folding import Slices, sliced
 from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.query import Query
 from beliefwax.analytics.results.opinion import IS_FIRST, IS_PRUNED, initial
@@ -16,12 +17,13 @@ from beliefwax.schemas.rules import Rules
 ALL_PLACES = "(all places)"
 
 
-def updates(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
-    """The updates with their pulls, up to the moment asked for and in no order."""
-    rows = query.matching(query.prefix(ledgers, "belief_updates"), "agent", "place")
+def updates(ledgers: Ledgers, query: Query) -> Slices:
+    """The updates with their pulls, up to the moment asked for."""
+    slices = query.slices(ledgers, "belief_updates", "agent", "place")
     if ledgers.manifest.format > 1:
-        return rows.filter(~IS_PRUNED) if ledgers.cut else rows
-    return with_pulls(rows.sort("agent", "place", "seq"), ledgers.rules)
+        return [rows.filter(~IS_PRUNED) for rows in slices] if ledgers.cut else slices
+    chains = pl.concat(slices).sort("agent", "place", "seq")
+    return sliced([with_pulls(chains, ledgers.rules).collect().lazy()])
 
 
 def with_pulls(chains: pl.LazyFrame, rules: Rules) -> pl.LazyFrame:

@@ -2,12 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from beliefwax.analytics.folding import Slices, fold, ranges
 from beliefwax.analytics.results.opinion import dimensions_of, place_or_group
 from beliefwax.analytics.results.pulls import weights_of
+from beliefwax.schemas.arrays import Integers
 from beliefwax.schemas.rules import Rules
 
+_CLOCKS = ("tick", "time")
 _BINS = 4000
 _FEWEST_BINS = 100
 _MOST_ROWS = 1_000_000  # bins times places
@@ -23,59 +27,71 @@ class Timeline(NamedTuple):
     """The updates that have no value on the clock."""
 
 
-def timeline(updates: pl.LazyFrame, rules: Rules) -> Timeline:
+def timeline(updates: Slices, rules: Rules) -> Timeline:
     """From `pulls.updates`. All places have the same bins, which hold about equally many episodes.
 
     A tick is never split, since those who saw one fight are not separate evidence.
     """
-    updates = updates.with_columns(place_or_group(rules))
-    clock, left_out, places = _survey(updates)
+    updates = [rows.with_columns(place_or_group(rules)) for rows in updates]
+    clock, timed, left_out, places = _survey(updates)
     moment = pl.col(clock).to_physical()
-    timed = updates.drop_nulls(clock)
-    moments = timed.select(moment).collect(engine="streaming").to_series().sort()
     count = min(_BINS, max(_FEWEST_BINS, _MOST_ROWS // max(1, places)))
-    starts = moments.gather_every(1 + len(moments) // count).unique().sort().to_numpy()
+    starts = _every_nth([rows.select(_at=moment) for rows in updates], 1 + timed // count)
     bin_ = moment.map_batches(
         lambda batch: pl.Series(starts.searchsorted(batch.to_numpy(), "right"), dtype=pl.Int64),
         pl.Int64,
         is_elementwise=True,
     )
-    pulls = {name: _pull(rules, name) for name in dimensions_of(rules)}
-    bins = (
-        timed.select("place", "tick", "time", bin=bin_, **{f"_{n}": p for n, p in pulls.items()})
-        .group_by("place", "bin")
-        .agg(pl.col("tick", "time").min(), *(each for name in pulls for each in _sums(name)))
-        .sort("place", "bin")
+    terms = [term for name in dimensions_of(rules) for term in _terms(rules, name)]
+    parts = (
+        _added_up(rows.drop_nulls(clock).select("place", *_CLOCKS, *terms, bin=bin_))
+        for rows in updates
     )
-    return Timeline(clock, bins.collect(engine="streaming"), left_out)
+    return Timeline(clock, fold(parts, _added_up).sort("place", "bin"), left_out)
 
 
-def _survey(updates: pl.LazyFrame) -> tuple[str, int, int]:
-    """The clock that moves and that most updates have, those that lack it, and the places."""
-    clocks = pl.col("tick", "time")
-    facts = (
-        updates.select(
-            (clocks.min() == clocks.max()).fill_null(True).name.prefix("still "),
-            clocks.null_count(),
-            pl.col("place").n_unique(),
+def _added_up(rows: pl.LazyFrame) -> pl.LazyFrame:
+    return rows.group_by("place", "bin").agg(pl.col(_CLOCKS).min(), pl.exclude(_CLOCKS).sum())
+
+
+def _survey(updates: Slices) -> tuple[str, int, int, int]:
+    """The clock that moves and that most updates have; those with and without it; the places."""
+    clocks = pl.col(_CLOCKS)
+    parts = (
+        rows.group_by("place").agg(
+            clocks.min().name.prefix("least "),
+            clocks.max().name.prefix("most "),
+            clocks.count().cast(pl.Int64),
+            rows=pl.len().cast(pl.Int64),
         )
-        .collect(engine="streaming")
-        .row(0, named=True)
+        for rows in updates
     )
-    clock = min("tick", "time", key=lambda name: (facts[f"still {name}"], facts[name]))
-    return clock, facts[clock], facts["place"]
+    totals = pl.col("^least .*$").min(), pl.col("^most .*$").max(), pl.col(*_CLOCKS, "rows").sum()
+    places = fold(parts, lambda rows: rows.group_by("place").agg(totals))
+    facts = places.select(totals).row(0, named=True)
+    clock = min(_CLOCKS, key=lambda of: (facts[f"least {of}"] == facts[f"most {of}"], -facts[of]))
+    return clock, facts[clock], facts["rows"] - facts[clock], len(places)
 
 
-def _pull(rules: Rules, dimension: str) -> pl.Expr:
-    """`overall` is null where any part of it is."""
+def _every_nth(moments: Slices, n: int) -> Integers:
+    """The distinct values among every nth `_at`, in sorted order and from the first."""
+    found, before = [np.empty(0, np.int64)], 0
+    for slices in ranges(moments, "_at"):
+        parts = (rows.group_by("_at").agg(rows=pl.len().cast(pl.Int64)) for rows in slices)
+        counts = fold(parts, lambda rows: rows.group_by("_at").sum()).sort("_at")
+        ends = before + counts["rows"].to_numpy().cumsum()
+        ranks = np.arange(before + -before % n, ends[-1], n)
+        found.append(counts["_at"].to_numpy()[ends.searchsorted(ranks, "right")])
+        before = ends[-1]
+    return np.unique(np.concatenate(found))
+
+
+def _terms(rules: Rules, dimension: str) -> list[pl.Expr]:
+    """What an update adds to its bin. `overall` is null where any part of it is."""
     parts = (pl.col(f"pull.{name}") * w for name, w in weights_of(rules, dimension).items())
-    return pl.sum_horizontal(parts, ignore_nulls=False)
-
-
-def _sums(dimension: str) -> list[pl.Expr]:
-    pull = pl.col(f"_{dimension}")
+    pull = pl.sum_horizontal(parts, ignore_nulls=False)
     return [
-        pull.count().cast(pl.Float64).alias(f"n.{dimension}"),
-        pull.sum().alias(f"sum.{dimension}"),
-        (pull**2).sum().alias(f"squares.{dimension}"),
+        pull.is_not_null().cast(pl.Float64).alias(f"n.{dimension}"),
+        pull.alias(f"sum.{dimension}"),
+        (pull**2).alias(f"squares.{dimension}"),
     ]

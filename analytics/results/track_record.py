@@ -9,6 +9,7 @@ import polars as pl
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result, require_clock
 from beliefwax.analytics.results import places, pulls, student
+from beliefwax.analytics.results.belief_table import totals
 from beliefwax.analytics.results.opinion import dimensions_asked, place_or_group, with_whole_groups
 from beliefwax.schemas.places import Impact
 from beliefwax.schemas.rules import Rules
@@ -21,14 +22,20 @@ def pull_sums(ledgers: Ledgers) -> Aggregate:
     """Per belief and dimension, the count, sum and sum of squares of the pulls."""
     terms = pulls.pull_terms(ledgers.rules.places.dimensions)
 
-    def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
+    def as_sums(rows: pl.LazyFrame) -> pl.LazyFrame:
         is_updates = "seq" in rows.collect_schema()
-        return _added_up(rows.select("agent", "place", *terms) if is_updates else rows)
+        return rows.select("agent", "place", *terms) if is_updates else rows
 
     def resume(summary: pl.LazyFrame) -> pl.LazyFrame:
-        return _added_up(summary.select("agent", "place", *(t.meta.output_name() for t in terms)))
+        return summary.select("agent", "place", *(term.meta.output_name() for term in terms))
 
-    return Aggregate("pull_sums", "belief_updates", reduce, resume)
+    return Aggregate(
+        "pull_sums",
+        "belief_updates",
+        lambda rows: _added_up(as_sums(rows)),
+        resume,
+        reduce_many=lambda slices: totals(list(map(as_sums, slices)), greatest="steps"),
+    )
 
 
 def _added_up(sums: pl.LazyFrame) -> pl.LazyFrame:
@@ -39,17 +46,16 @@ def sums(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     """`pull_sums` of the episodes asked for."""
     query, aggregate = with_whole_groups(query, ledgers.rules), pull_sums(ledgers)
     if query.since or query.until:
-        rows = pulls.updates(ledgers, query)
-        require_clock(rows, "belief_updates", "time", "--as-of-tick")
-        rows = query.in_period(rows)
+        slices = pulls.updates(ledgers, query)
+        require_clock(slices, "belief_updates", "time", "--as-of-tick")
+        slices = list(map(query.in_period, slices))
     elif query.as_of or query.as_of_tick is not None or ledgers.manifest.format == 1:
-        rows = pulls.updates(ledgers, query)
+        slices = pulls.updates(ledgers, query)
     else:
         return query.matching(ledgers.present(aggregate), "agent", "place")
-    added = aggregate.reduce(rows)
-    if query.since is None and (pruned := ledgers.of_pruned(aggregate)) is not None:
-        added = _added_up(pl.concat([query.matching(pruned, "agent", "place"), added]))
-    return added.collect(engine="streaming").lazy()
+    pruned = None if query.since else ledgers.of_pruned(aggregate)
+    earlier = None if pruned is None else query.matching(pruned, "agent", "place").collect()
+    return aggregate.over(slices, earlier).lazy()
 
 
 def estimates(

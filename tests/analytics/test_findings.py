@@ -48,14 +48,6 @@ def test_the_planted_story_is_found_and_no_other(tmp_path, seed):
     assert store.query("shifts", as_of_tick=story.danger_tick - 1).is_empty()
 
 
-def test_a_long_history_is_sampled_by_agent_and_the_page_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "_HISTORY_ROWS", 2000)
-    story, store = simulated(tmp_path, ["episodes"], events=8000)
-    page = store.report().read_text()
-    assert f"{story.dangerous_place} turned dangerous" in page
-    assert " of the 50 agents." in page
-
-
 def test_two_camps_are_a_split(tmp_path):
     def visit(n):
         tag = "queue_served" if n % 2 else "queue_denied"

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from beliefwax.analytics import BeliefwaxError, Store
+from beliefwax.analytics import BeliefwaxError, Store, folding
 from beliefwax.analytics.results.places import latest_beliefs
 from beliefwax.analytics.store import open_ledgers
 from beliefwax.connectors.store import locks
@@ -82,7 +82,8 @@ def test_old_rows_go_and_the_present_stays(stores):
     assert_same(present(Store(stores.cut)), stores.present)
 
 
-def test_later_moments_and_other_query_rules_give_the_same(stores, tmp_path):
+def test_later_moments_and_other_query_rules_give_the_same(stores, tmp_path, monkeypatch):
+    monkeypatch.setattr(folding, "ROWS_AT_ONCE", 700)  # as in a large store
     rules = tmp_path / "rules.toml"
     first, second = Store(stores.whole).ranking()["place"].sort()[:2]
     rules.write_text(f"[query.groups]\nboth = ['{first}', '{second}']\n")

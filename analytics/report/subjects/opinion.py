@@ -81,7 +81,7 @@ def sections(survey: Survey) -> Iterator[Section]:
         sources = Panel(
             "What each overall score rests on",
             "First-hand is what agents lived through or saw. Hearsay is reports, rumours and "
-            f"protocol.{note}{survey.sampling}",
+            f"protocol.{note}",
             {"": charts.split_bars(in_rank_order(survey.hearsay))},
         )
         yield Section("hearsay", "Hearsay", survey.command("query", "hearsay"), [sources])

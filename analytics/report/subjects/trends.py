@@ -167,8 +167,7 @@ def _beliefs(survey: Survey, shifted: list[str]) -> Iterator[Panel]:
             note += f" {untimed} no {clock}; a belief shows from its first episode that has one."
         yield Panel(
             "Mean belief over time",
-            "A belief settles only after some episodes, so an early slope is no news."
-            f"{note}{survey.sampling}",
+            f"A belief settles only after some episodes, so an early slope is no news.{note}",
             {
                 name: charts.lines(trend.filter(dimension=name), order, clock)
                 for name in survey.dimensions
