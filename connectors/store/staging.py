@@ -22,9 +22,10 @@ Staged = tuple[str, str, str]
 
 _GROUP_ROWS = 100_000
 _HELD_ROWS = 64_000  # fewer than a backlog's batch, so that none waits in memory for the next
-_GROW_TO_GROUPS = 128
 _GROW_TO_BYTES = 1024 * 1024, 8 * 1024 * 1024
 """The least and the most. In between it is eight checkpoints' worth, to spare a quiet disk."""
+_GROW_TO_VERSIONS, _TINY_BYTES = 128, 256 * 1024
+"""Each version is written whole, so after that many only a tiny file goes on."""
 _MERGED_FROM = 16  # row groups
 _MAGIC = b"PAR1"
 _UNIQUE_TEXT = {"episode_id", "id"}
@@ -34,7 +35,7 @@ class GrowingFile:
     """The file that one writer is filling for one ledger.
 
     To avoid small files, a small one is staged again with its old row groups and the new, and is
-    published over the same name. Old groups keep their bytes, until its last version merges them.
+    published over the same name. Old groups keep their bytes, until they are many and are merged.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class GrowingFile:
         self._run = run
         self._writer = writer
         self._number = 0
-        self._version = 0
+        self._version = self._first_version = 0
         self._buffer: list[pa.RecordBatch] = []
         self._buffered_rows = 0
         self._open: tuple[pa.NativeFile, pq.ParquetWriter] | None = None
@@ -73,7 +74,7 @@ class GrowingFile:
         sink.close()
         with self._path().open("r+b") as file:
             footer = self._finish(file, writer.writer.metadata)
-            if self._earlier is None and _has_small_groups(footer, file.seek(0, os.SEEK_END)):
+            if self._has_small_groups(footer, file.seek(0, os.SEEK_END)):
                 self._merge_groups(file)
             file.flush()
             os.fsync(file.fileno())
@@ -92,7 +93,7 @@ class GrowingFile:
             if self._earlier is not None:  # copied, since to encode them again is far slower
                 sink.write(self._earlier[0][len(_MAGIC) :])
             else:
-                self._began = time.monotonic()
+                self._began, self._first_version = time.monotonic(), self._version
         group = pa.Table.from_batches(self._buffer)
         self._buffer, self._buffered_rows = [], 0
         self._open[1].write_table(group)
@@ -112,20 +113,33 @@ class GrowingFile:
         least, most = _GROW_TO_BYTES
         may_grow = (
             end < min(max(8 * added, least), most)
-            and footer.num_row_groups < _GROW_TO_GROUPS
+            and (self._version - self._first_version < _GROW_TO_VERSIONS or end < _TINY_BYTES)
             and time.monotonic() - self._began < self._seconds
         )
         file.seek(0)
         self._earlier = (file.read(end), footer) if may_grow else None
         return footer
 
+    def _has_small_groups(self, footer: pq.FileMetaData, size: int) -> bool:
+        """One that was merged as it grew is merged again at its end, however few are new."""
+        versions = self._version - self._first_version if self._earlier is None else 0
+        return max(footer.num_row_groups, versions) >= _MERGED_FROM and size < 2 * _GROW_TO_BYTES[1]
+
     def _merge_groups(self, file: BinaryIO) -> None:
-        """For a file's last version. A reader pays for each row group, however small."""
+        """A reader pays for each row group, however small.
+
+        A file that grows on is merged for its next version, where those who follow it need only
+        the group that is new.
+        """
         rows = pq.ParquetFile(file).read(use_threads=False)
-        file.seek(0)
-        file.truncate()
-        with parquet_writer(file, self._ledger) as writer:
+        with parquet_writer(sink := pa.BufferOutputStream(), self._ledger) as writer:
             writer.write_table(rows.cast(writer.schema), _GROUP_ROWS)
+        merged, footer = sink.getvalue().to_pybytes(), writer.writer.metadata
+        if self._earlier is None:
+            file.seek(0)
+            file.truncate(file.write(merged))
+        else:
+            self._earlier = merged[: -8 - int.from_bytes(merged[-8:-4], "little")], footer
 
     def _published_name(self) -> str:
         return ledger_file_name(self._run, self._writer, self._number)
@@ -133,10 +147,6 @@ class GrowingFile:
     def _path(self) -> Path:
         name = f"{self._ledger.name}.{self._published_name()}.{self._version}.staged"
         return self._folder.staging / name
-
-
-def _has_small_groups(footer: pq.FileMetaData, size: int) -> bool:
-    return footer.num_row_groups >= _MERGED_FROM and size < 2 * _GROW_TO_BYTES[1]
 
 
 def parquet_writer(
