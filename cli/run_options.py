@@ -54,7 +54,7 @@ class FlowOptions:
         list[str] | None,
         typer.Argument(
             help="Files or folders, each as PATH or STREAM=PATH; - is standard input.",
-            metavar="[FILE]...",
+            metavar="FILE",
         ),
     ] = None
     store: StoreOption = DEFAULT_STORE

@@ -71,7 +71,7 @@ class Checkpoint:
     """In an order that keeps each shard's: by run, then by writer."""
     changelogs: dict[str, BinaryIO]
     inbox: dict[Path, bytes]
-    """Piped records that the checkpoint may not have reached, by their path in the state folder."""
+    """Piped and posted records that it may not have reached, by their path in the state folder."""
 
     def summary(self, ledger: str) -> Iterator[pa.Table]:
         """What outlives a ledger's pruned rows."""

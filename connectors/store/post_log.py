@@ -6,10 +6,11 @@ each with checksums. Half an entry at a segment's end was never acknowledged, an
 """
 
 import os
+import shlex
 import struct
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -74,16 +75,19 @@ def next_entry(segment: BinaryIO) -> Entry | None:
     return None
 
 
-def entries(segment: Path) -> Iterator[Entry]:
+def last_in(segment: Path) -> int:
+    """The number of its last record, or 0. It checks every entry on the way."""
+    last = 0
     with suppress(FileNotFoundError), segment.open("rb") as file:  # a server may just delete it
         while entry := next_entry(file):
-            yield entry
+            last = entry.last
+    return last
 
 
 def drop_read(inbox: Path, position: int) -> None:
     """Delete the segments that hold nothing after a committed position. No server may be alive."""
     for segment in segments(inbox):
-        if _last_in(segment) <= position:
+        if last_in(segment) <= position:
             segment.unlink()
 
 
@@ -93,7 +97,7 @@ class PostLog:
     def __init__(self, inbox: Path, position: int) -> None:
         """`position` is the flow's, which may be beyond the segments that are left."""
         self._folder = inbox / "posted"
-        self._ends = {segment: _last_in(segment) for segment in segments(inbox)}
+        self._ends = {segment: last_in(segment) for segment in segments(inbox)}
         self.end = max([position, *self._ends.values()])
         """The last number that has been given out."""
         self._segment: Path | None = None
@@ -153,12 +157,9 @@ def _header(*fields: int) -> bytes:
     return packed + zlib.crc32(packed).to_bytes(4, "little")
 
 
-def _last_in(segment: Path) -> int:
-    return max((entry.last for entry in entries(segment)), default=0)
-
-
 def _damaged(segment: BinaryIO, start: int) -> BeliefwaxError:
     return BeliefwaxError(
         f"{segment.name}: these posted records are damaged from byte {start:,} on; restore the "
-        "file from a backup, or move it out of the store to go on without those that it holds"
+        "file from a backup, or keep a copy and go on with the records before that byte: "
+        f"truncate -s {start} {shlex.quote(str(segment.name))}"
     )

@@ -12,7 +12,7 @@ import msgspec
 
 from beliefwax.connectors.files.survey import why_not_rereadable
 from beliefwax.connectors.kafka.survey import why_not_replayable
-from beliefwax.connectors.store import locks, recovery
+from beliefwax.connectors.store import locks, names, post_log, recovery
 from beliefwax.connectors.store.durable import sync
 from beliefwax.connectors.store.folder import Manifest, Pruned, StoreFolder
 from beliefwax.connectors.store.recovery import Committed
@@ -73,6 +73,8 @@ def _why_to_keep(settings: RunSettings, committed: Committed | None) -> str | No
         return "it holds imported logs, which their tools may have deleted"
     if any(files_in(journal_folder(settings.folder))):
         return "it holds what a language model made of exchanges"
+    if committed.sources.get(names.POSTED) or post_log.segments(settings.inbox):
+        return "it holds posted records"
     if any(files_in(settings.inbox)):
         return "it has read from a pipe"
     for stream in STREAMS:

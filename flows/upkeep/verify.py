@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from beliefwax.connectors.store import recovery
+from beliefwax.connectors.store import post_log, recovery
 from beliefwax.connectors.store.checkpoint import Checkpoint, last_checkpoint
 from beliefwax.connectors.store.folder import FORMAT, StoreFolder
 from beliefwax.flows.distilling.journal import journal_folder
@@ -22,7 +22,7 @@ def verify(folder: StoreFolder, state: Path) -> tuple[Counter[str], list[str]]:
     with last_checkpoint(folder, state) as checkpoint:
         recovery.check_integrity(state)
         faults = [*_in_ledgers(checkpoint), *_in_summaries(checkpoint), *_in_shards(checkpoint)]
-        faults += _in_other_files(folder)
+        faults += [*_in_posts(state / "inbox"), *_in_other_files(folder)]
         files = checkpoint.ledgers.items()
         return Counter({name: sum(file.rows for file in own) for name, own in files}), faults
 
@@ -48,6 +48,14 @@ def _in_summaries(checkpoint: Checkpoint) -> Iterator[str]:
             for group in checkpoint.summary(ledger):
                 group.validate(full=True)
         except (BeliefwaxError, ValueError) as error:
+            yield str(error)
+
+
+def _in_posts(inbox: Path) -> Iterator[str]:
+    for segment in post_log.segments(inbox):
+        try:
+            post_log.last_in(segment)
+        except BeliefwaxError as error:
             yield str(error)
 
 

@@ -12,7 +12,9 @@ from beliefwax.schemas.ledgers import PROGRESS, ProgressRow
 from beliefwax.schemas.tables import arrow_rows
 
 
-def test_old_row_groups_keep_their_bytes_until_they_are_merged_and_every_reader_sees_every_row(tmp_path):
+def test_old_row_groups_keep_their_bytes_until_they_are_merged_and_every_reader_sees_every_row(
+    tmp_path,
+):
     folder = StoreFolder(tmp_path)
     folder.staging.mkdir()
     declare(folder, PROGRESS)
