@@ -1,6 +1,6 @@
 """The `serve` command."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 import typer
@@ -47,10 +47,13 @@ def serve(options: _Options) -> None:
     Example: beliefwax serve --kafka localhost:9092 --port 8642
     """
     logs.configure(as_json=options.log_format is LogFormat.JSON)
-    if options.process_id:
-        raise typer.BadParameter("only process 0 serves; start the others with `beliefwax run`")
     if options.read_only:
         _refuse_inputs(options)
+    if options.process_id:  # every host has the same command, and the first one serves
+        from beliefwax.cli.running import run_and_summarise
+
+        run_and_summarise(replace(options.settings(), takes_posts=True), live=False)
+        return
     with needs_extra("serve", "`beliefwax serve`"):
         from beliefwax.service import server
         from beliefwax.service.mcp.attachment import stop_when_unleased

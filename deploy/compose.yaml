@@ -1,5 +1,6 @@
 # A trial on one machine: docker compose --file deploy/compose.yaml up --build
-# Nothing here asks for a password, so every published port is on loopback.
+# It needs a token in deploy/secrets/token; docs/deploy.md has the steps.
+# Nothing else here asks for a password, so every published port is on loopback.
 name: beliefwax
 
 x-beliefwax: &beliefwax
@@ -48,13 +49,17 @@ services:
 
   flow:
     <<: *beliefwax
-    command: [run, --metrics-address, "0.0.0.0:9464"]
+    command: [serve, --host, 0.0.0.0, --metrics-address, "0.0.0.0:9464"]
+    environment:
+      BELIEFWAX_KAFKA: kafka:19092
+      BELIEFWAX_TOKEN_FILE: /run/secrets/token
+    secrets: [token]
     depends_on:
       topics: { condition: service_completed_successfully }
-    ports: ["127.0.0.1:9464:9464"]
+    ports: ["127.0.0.1:8642:8642", "127.0.0.1:9464:9464"]
     volumes: ["store:/data"]
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/readyz')"]
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8642/readyz')"]
       interval: 10s
       timeout: 5s
       start_period: 30s
@@ -87,6 +92,10 @@ services:
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
     depends_on: [prometheus]
     restart: unless-stopped
+
+secrets:
+  token:
+    file: ./secrets/token
 
 volumes:
   kafka:

@@ -8,6 +8,7 @@ labels:
     includeSelectors: true
 
 resources:
+  - http.yaml
   - network-policy.yaml
   - service.yaml
   - stateful-set.yaml
@@ -27,6 +28,8 @@ configMapGenerator:
   - name: beliefwax
     literals:
       - BELIEFWAX_ADDRESSES=beliefwax-0.beliefwax:2101,beliefwax-1.beliefwax:2101
+      # Each checkpoint syncs files, which is slower on a network volume than on a local disk.
+      - BELIEFWAX_CHECKPOINT_EVERY=1
       - BELIEFWAX_KAFKA=kafka.example.com:9093
       - BELIEFWAX_LOG_FORMAT=json
       # Longer than Kubernetes' longest pause between restarts, which is 300 s. Otherwise pods

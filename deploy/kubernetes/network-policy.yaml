@@ -17,6 +17,10 @@ spec:
             matchLabels:
               app.kubernetes.io/name: beliefwax
     - ports:
+        - port: 8642
+      from:
+        - podSelector: {} # this namespace; each request still needs a token
+    - ports:
         - port: 9464
       from:
         - namespaceSelector:

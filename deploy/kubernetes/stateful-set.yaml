@@ -25,7 +25,8 @@ spec:
         - name: flow
           image: beliefwax
           args:
-            - run
+            - serve
+            - --host=0.0.0.0
             - --store=/data/store
             - --state-dir=/state/recovery
             - --kafka-config=/etc/beliefwax/kafka.properties
@@ -38,8 +39,11 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.labels['apps.kubernetes.io/pod-index']
+            - { name: BELIEFWAX_TOKEN_FILE, value: /etc/tokens/token }
+            - { name: BELIEFWAX_READ_TOKEN_FILE, value: /etc/tokens/read-token }
           ports:
             - { name: cluster, containerPort: 2101 }
+            - { name: http, containerPort: 8642 } # pod 0 alone listens
             - { name: metrics, containerPort: 9464 }
           # Ten minutes to find the peers and load the state, before liveness is judged.
           startupProbe:
@@ -58,7 +62,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: { cpu: "1", memory: 1Gi }
-            limits: { memory: 2Gi }
+            limits: { memory: 3Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -68,6 +72,7 @@ spec:
             - { name: store, mountPath: /data }
             - { name: state, mountPath: /state }
             - { name: kafka, mountPath: /etc/beliefwax, readOnly: true }
+            - { name: tokens, mountPath: /etc/tokens, readOnly: true }
             - { name: scratch, mountPath: /tmp }
       volumes:
         - name: store
@@ -76,6 +81,10 @@ spec:
         - name: kafka
           secret:
             secretName: beliefwax-kafka
+            defaultMode: 0440
+        - name: tokens
+          secret:
+            secretName: beliefwax-tokens
             defaultMode: 0440
         - name: scratch
           emptyDir: {}

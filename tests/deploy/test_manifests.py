@@ -12,8 +12,10 @@ import yaml
 from prometheus_client import REGISTRY
 
 from beliefwax.cli.app import app
+from beliefwax.cli.serve import DEFAULT_PORT
 from beliefwax.flows.process.metrics import CATALOGUE
 from beliefwax.schemas.messages import OUTCOMES
+from beliefwax.service.access import Access
 from tests.tools import require_tool
 
 ROOT = Path(__file__).parents[2]
@@ -57,6 +59,7 @@ def alert_rules():
 
 def test_every_variable_exists():
     known = {option.envvar for command in COMMANDS.values() for option in command.params}
+    known |= {"BELIEFWAX_TOKEN_FILE", "BELIEFWAX_READ_TOKEN_FILE"}  # no flag may hold a secret
     assert set() < set(re.findall(r"BELIEFWAX_\w+", TEXT)) <= known
 
 
@@ -96,6 +99,17 @@ def test_compose_services_parse_and_find_each_other(monkeypatch):
     assert scraped["targets"] == [ours["flow"]["metrics_address"].replace("0.0.0.0", "flow")]
 
 
+def test_the_served_port_is_published_and_its_token_is_a_secret_outside_version_control():
+    compose = load("compose.yaml")
+    flow, [(name, secret)] = compose["services"]["flow"], compose["secrets"].items()
+    assert flow["command"][0] == "serve"
+    assert f"127.0.0.1:{DEFAULT_PORT}:{DEFAULT_PORT}" in flow["ports"]
+    assert flow["secrets"] == [name]
+    assert flow["environment"]["BELIEFWAX_TOKEN_FILE"] == f"/run/secrets/{name}"
+    assert f"/deploy/{Path(secret['file']).parent}/" in (ROOT / ".gitignore").read_text().split()
+    assert re.search(r"/source\[.*serve", (DEPLOY / "Dockerfile").read_text())
+
+
 def test_compose_publishes_on_loopback_only_and_mounts_what_exists():
     services = json.loads(tool("docker-compose", "config", "--format", "json"))["services"].values()
     assert {port["host_ip"] for each in services for port in each.get("ports", ())} == {"127.0.0.1"}
@@ -103,7 +117,7 @@ def test_compose_publishes_on_loopback_only_and_mounts_what_exists():
     assert all(Path(mount["source"]).is_dir() for mount in mounts if mount["type"] == "bind")
 
 
-def test_the_pods_settings_parse_and_agree_with_the_pod(monkeypatch):
+def test_the_pods_settings_parse_and_agree_with_the_pod(monkeypatch, tmp_path):
     kustomization = load("kubernetes/kustomization.yaml")
     [flow] = load("kubernetes/stateful-set.yaml")["spec"]["template"]["spec"]["containers"]
     variables = dict(line.split("=") for line in kustomization["configMapGenerator"][0]["literals"])
@@ -123,13 +137,22 @@ def test_the_pods_settings_parse_and_agree_with_the_pod(monkeypatch):
         "kafka_config": "kafka",
     }.items():
         assert Path(settings[setting]).parent == mounts[volume]
+    assert settings["port"] == ports["http"]
+    for variable in flow["env"][1:]:
+        file = tmp_path / Path(variable["value"]).relative_to(mounts["tokens"])
+        file.write_text(f"made-up-token-for-{file.name}")
+        monkeypatch.setenv(variable["name"], str(file))
+        assert f"--from-file {file.name}" in TEXT
+    access = Access.from_environment(settings["host"])
+    assert access.may_write("Bearer made-up-token-for-token")
+    assert not access.may_write("Bearer made-up-token-for-read-token")
     startup = flow["startupProbe"]
     assert 300 < settings["peer_timeout"] < startup["periodSeconds"] * startup["failureThreshold"]
 
 
 def test_kustomize_builds_pods_that_find_each_other_behind_a_fence():
     built = {
-        each["kind"]: each
+        "Http" if each["metadata"]["name"] == "beliefwax-http" else each["kind"]: each
         for each in yaml.safe_load_all(tool("kubectl", "kustomize", "kubernetes"))
     }
     pods, service = built["StatefulSet"]["spec"], built["Service"]["spec"]
@@ -144,6 +167,13 @@ def test_kustomize_builds_pods_that_find_each_other_behind_a_fence():
     assert policy["podSelector"] == peers["podSelector"]
     allowed = [rule["from"] for rule in policy["ingress"] if {"port": port} in rule["ports"]]
     assert allowed == [[peers]]
+
+    http = built["Http"]["spec"]
+    assert http["selector"] == labels | {"apps.kubernetes.io/pod-index": "0"}
+    [port] = [
+        p["containerPort"] for p in flow["ports"] if p["name"] == http["ports"][0]["targetPort"]
+    ]
+    assert any({"port": port} in rule["ports"] for rule in policy["ingress"])
 
 
 @pytest.mark.parametrize(
