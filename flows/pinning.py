@@ -16,6 +16,8 @@ from beliefwax.schemas.rules import (
     rules_table,
 )
 
+TOOL_TAGS = {"tool_ok", "tool_failed"}
+
 _FORMAT_1_YES_WORDS = "yes y ok okay fine sure go ahead proceed approved lgtm"
 _FORMAT_1_DEFAULTS = {"queen": {"yes_words": _FORMAT_1_YES_WORDS.split()}}
 """Those that have changed since. A later store records its own."""
@@ -31,8 +33,19 @@ def for_store(given: Rules, manifest: Manifest) -> Rules:
         for where, impact in detail_impacts(table).items():
             if old.get(where, {}).get("default") == 0:
                 impact.setdefault("default", 0.0)
+    if given.places.dimensions == pinned.places.dimensions:
+        table["places"]["tags"] = _with_tool_tags(table, rules_table(pinned))
     eraser = manifest.eraser()
     return rules_from(without_forgotten(table, eraser) if eraser else table)
+
+
+def _with_tool_tags(given: Table, pinned: Table) -> Table:
+    """`import` and `serve` add these by themselves, so a user's file cannot be expected to."""
+    tags: Table = given["places"]["tags"]
+    old = pinned["places"]["tags"]
+    if not (added := old.keys() & TOOL_TAGS - tags.keys()):
+        return tags
+    return {tag: old[tag] for tag in old if tag in tags or tag in added} | tags
 
 
 def without_forgotten(rules: Table, eraser: Eraser) -> Table:

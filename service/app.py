@@ -13,7 +13,7 @@ from beliefwax.service.access import Access, Guard
 from beliefwax.service.errors import handle_errors
 from beliefwax.service.intake import Intake
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes import changes, distill, events, health, mcp, results
+from beliefwax.service.routes import changes, distill, events, health, logs, mcp, results
 
 
 def build_app(
@@ -40,6 +40,7 @@ def build_app(
     app.include_router(openapi.router)
     app.include_router(results.router)
     app.include_router(events.router)
+    app.include_router(logs.router)
     app.include_router(distill.router)
     app.include_router(changes.router)
     app.include_router(mcp.router)

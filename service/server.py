@@ -17,11 +17,13 @@ import uvicorn
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.address import announced, server_url
 from beliefwax.connectors.store.folder import StoreFolder
+from beliefwax.flows.importing.store import with_preset
 from beliefwax.flows.process import stopping
 from beliefwax.flows.process.beside import FlowProcess
 from beliefwax.flows.settings import RunSettings
 from beliefwax.producer.updater.endpoint import Endpoint
 from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.rules import load_rules
 from beliefwax.service.access import Access
 from beliefwax.service.app import build_app
 from beliefwax.service.intake import Intake
@@ -53,6 +55,9 @@ def serve(
             f"{settings.folder.path}: the server at {url} is writing to this store; "
             "use that one, add --read-only, or use another --store"
         )
+    is_new = settings.fresh or settings.folder.manifest() is None
+    if is_new and not (settings.rules_file or settings.rules):  # for what /v1/logs brings
+        settings = replace(settings, rules=with_preset(load_rules()))
     with _listening(host, port) as listener:
         flow = FlowProcess(replace(settings, takes_posts=True))
         try:

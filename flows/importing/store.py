@@ -30,7 +30,7 @@ def held_for_import(settings: RunSettings) -> Iterator[Rules]:
     folder = settings.folder
     manifest = None if settings.fresh else folder.manifest()
     pinned = manifest and manifest.pinned_rules()
-    rules = _with_preset(pinned) if pinned else load_rules(PRESET)
+    rules = with_preset(pinned) if pinned else load_rules(PRESET)
     if settings.rules_file is not None:
         rules = rules_from(read_table(settings.rules_file), str(settings.rules_file), rules)
     if rules != pinned:
@@ -86,7 +86,7 @@ def following(importer: Importer, settings: RunSettings) -> Iterator[None]:
         raise failure
 
 
-def _with_preset(pinned: Rules) -> Rules:
+def with_preset(pinned: Rules) -> Rules:
     """A store accepts new tags, though only for the dimensions that it has."""
     tags = {
         tag: {name: impact for name, impact in impacts.items() if name in pinned.places.dimensions}

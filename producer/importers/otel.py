@@ -137,19 +137,26 @@ class OpenTelemetry(LogReader):
                 call.command_line = whole or call.command_line
             call.summary = given.description or call.summary
             if path := given.file_path:
-                workspace = workspace_at(path.rpartition("/")[0])
-                call.touches([workspace.file(path) if workspace.clone else path])
+                call.touches([self._file(path)])
         return call
 
+    def _file(self, path: str) -> str:
+        workspace = workspace_at(path.rpartition("/")[0])
+        return workspace.file(path) if workspace.clone else path
+
     def _result(self, call: Call, fields: _Fields) -> Iterator[Event]:
-        if approved := self._approved.pop(call.id, None):
-            yield replace(call.permission(one_sided=False), time=approved.time, verdict="accepted")
+        if approved_at := self._approved_at(call):
+            yield replace(call.permission(one_sided=False), time=approved_at, verdict="accepted")
         seconds = None if fields.duration_ms is None else fields.duration_ms / 1000
         error = fields.error or fields.error_type
         if fields.decision == "reject":
             yield call.episode("rejected")
         else:
             yield call.episode("ok" if fields.success else "failed", seconds, error=error)
+
+    def _approved_at(self, call: Call) -> datetime | None:
+        approval = self._approved.pop(call.id, None)
+        return approval.time if approval else None
 
     def _decide(self, call: Call, fields: _Fields) -> Iterator[Event]:
         by_person = fields.source.startswith("user")

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from beliefwax.connectors.store.folder import FORMAT, Manifest, StoreFolder
+from beliefwax.flows.importing.store import with_preset
 from beliefwax.flows.pinning import for_store, forbidden_changes
 from beliefwax.schemas.catalog import MODEL_EVENTS
 from beliefwax.schemas.errors import BeliefwaxError
@@ -54,3 +55,10 @@ def test_a_later_store_goes_by_the_defaults_that_it_recorded():
 def test_a_url_is_no_folder(url):
     with pytest.raises(BeliefwaxError, match="is a URL"):
         StoreFolder(Path(url))
+
+
+def test_a_rules_file_need_not_repeat_the_tags_that_a_store_gained_for_tool_calls():
+    pinned = rules_table(with_preset(load_rules()))
+    manifest = Manifest(FORMAT, "id", 0, 64, 1, [], pinned, rules_table(load_rules()), FORMAT)
+    assert changes(manifest, {"places": {"tags": {"flood": {"safety": -1}}}}) == []
+    assert changes(manifest, {"places": {"tags": {"tool_ok": {"safety": 1}}}}) != []
