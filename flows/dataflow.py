@@ -25,6 +25,8 @@ from beliefwax.connectors.reader import Reader
 from beliefwax.connectors.store import names
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.connectors.store.sink import Destination, LedgerWriter, PostsCommitted, WriterState
+from beliefwax.flows.exchange import Exchange
+from beliefwax.flows.exchange.parts import in_each_part
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.shard_logic import ShardLogic
@@ -34,7 +36,7 @@ from beliefwax.operators.runtime.decode import DecodeStep
 from beliefwax.operators.runtime.forgetting import forget_step
 from beliefwax.operators.runtime.model import Model
 from beliefwax.operators.runtime.outflow import to_arrow
-from beliefwax.operators.runtime.routing import Routed, route_step
+from beliefwax.operators.runtime.routing import Routed, prepare_step, split_step
 from beliefwax.schemas.catalog import MODEL_OF, ledgers
 from beliefwax.schemas.messages import Counters, Rows, Signal
 
@@ -104,12 +106,15 @@ def build_dataflow(worker: Worker) -> Dataflow:
     def step(name: str, up: Stream[Any], function: Callable[..., Iterable[Any]]) -> Stream[Any]:
         return op.flat_map_batch(name, up, worker.reporting(lambda items: list(function(items))))
 
-    records = op.input(names.SOURCE_STEP, flow, _Source(worker, models))
-    mapped = step("map", records, map_step)
-    events = step("decode", mapped, DecodeStep())
+    exchange = Exchange(worker.index, worker.processes, manifest.shards, step)
     eraser, renamed = manifest.eraser(), manifest.eraser(manifest.replayed_subjects)
-    wanted = step("forget", events, partial(forget_step, eraser, renamed))
-    routed = step("route", wanted, partial(route_step, models, manifest.shards, eraser=eraser))
+
+    records = op.input(names.SOURCE_STEP, flow, _Source(worker, models, exchange))
+    mapped = step("map", exchange.deal(records), in_each_part(map_step))
+    events = step("decode", mapped, in_each_part(DecodeStep()))
+    wanted = step("forget", events, in_each_part(partial(forget_step, eraser, renamed)))
+    prepared = step("prepare", wanted, in_each_part(partial(prepare_step, models, eraser)))
+    routed = step("split", exchange.gather(prepared), partial(split_step, models, manifest.shards))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]
     for name, model in models.items():
@@ -157,16 +162,15 @@ def _to_writers(worker: Worker, items: list[tuple[str, Any]]) -> list[tuple[str,
 
 
 class _Source(FixedPartitionedSource[Item, Any]):
-    def __init__(self, worker: Worker, models: dict[str, Model[Any]]) -> None:
+    def __init__(self, worker: Worker, models: dict[str, Model[Any]], exchange: Exchange) -> None:
         self._worker = worker
         settings = worker.settings
         poll_interval = min(0.4, settings.checkpoint_every / 4)
         self._schedule = Schedule(
             {stream: models[model].batch_size for stream, model in MODEL_OF.items()},
             lambda: worker.stopping,
+            exchange.is_full,
             poll_interval,
-            # In a cluster a batch is held twice: as it was read, and packed for other processes.
-            largest=0.5 if worker.processes > 1 else 1,
             # A server's short interval is for a trickle. A backlog would be all checkpoints.
             batch_seconds=max(5 * poll_interval, 1.0 if settings.takes_posts else 0),
             may_rest=settings.takes_posts and worker.processes == 1,

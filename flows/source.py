@@ -18,6 +18,7 @@ from beliefwax.schemas.messages import Counters, Events, Signal
 Item = Batch | Events | Counters | Signal | PostsCommitted
 
 _WAKE_EVERY = 0.1  # an epoch cannot end while any partition sleeps
+_WAIT_SECONDS = 0.002
 _FULL_BATCH_BYTES = 48 * 1024 * 1024
 _LOOK_EVERY = 0.02  # for a post, while the flow rests
 _REST_ALONE, _REST_AMONG_READERS = 1.0, 0.25
@@ -34,9 +35,9 @@ class Schedule:
     full_batch: Mapping[str, int]
     """In records, by stream."""
     stopping: Callable[[], bool]
+    must_wait: Callable[[], bool]
+    """Whether other processes have yet to decode what was read."""
     poll_interval: float
-    largest: float
-    """The fraction of a full batch that is never exceeded."""
     batch_seconds: float
     may_rest: bool
     """Not in a cluster, where other processes may have work, and would have to wait."""
@@ -54,16 +55,15 @@ class AdaptiveBatchSize:
     only after their batch. So batches start small, and grow while they stay quick.
     """
 
-    def __init__(self, seconds: float, largest: float) -> None:
+    def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._largest = largest
         self._fraction = 1 / 8
         self._began: float | None = None
 
     def next(self, now: float, *, is_behind: bool) -> float:
         if is_behind and self._began is not None:
             self._fraction *= self._seconds / max(now - self._began, self._seconds / 2)
-            self._fraction = min(max(self._fraction, 1 / 64), self._largest)
+            self._fraction = min(max(self._fraction, 1 / 64), 1)
         self._began = now
         return self._fraction
 
@@ -78,7 +78,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         # After a crash, Bytewax keeps the snapshots of the epoch that it did not commit, and would
         # later load any that the replay failed to overwrite. So the first epoch touches all state.
         self._signals: list[Item] = [Signal.TOUCH]
-        self._size = AdaptiveBatchSize(schedule.batch_seconds, schedule.largest)
+        self._size = AdaptiveBatchSize(schedule.batch_seconds)
         self._poll_at = 0.0
         self._awake: float | None = None
         if reader is not None:
@@ -96,6 +96,9 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
             raise StopIteration
         if Signal.COMMITTED in items:
             reader.committed()
+        if schedule.must_wait():
+            self._awake = time.time() + _WAIT_SECONDS
+            return items
         if time.time() >= self._poll_at and (read := self._read(reader)):
             items += read
             schedule.quiet_commits = 0

@@ -1,6 +1,5 @@
 """A shard's batch: its events, with what the model has made of them so far."""
 
-import pickle
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,6 @@ class Batch:
     """The events' columns, and the model's. The batches of one split have it in common."""
     rows: Indices
     """Each event's row of `table`."""
-    _packed: bytes = b""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -34,23 +32,20 @@ class Batch:
         arrays = {name: array[which] for name, array in self.arrays.items()}
         return Batch(self.stream, arrays, self.table, self.rows[which])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Only its own rows cross to another process. Bytewax pickles each item twice.
-        self._packed = self._packed or _pack(self)
-        return _unpack, (self._packed,)
+    def take(self, indices: Indices) -> "Batch":
+        """With a table of its own, so that only these rows would cross to another process."""
+        arrays = {name: array.take(indices, axis=0) for name, array in self.arrays.items()}
+        return whole(self.stream, arrays, self.table.take(self.rows[indices]))
 
 
 def whole(stream: str, arrays: Arrays, table: pa.RecordBatch) -> Batch:
     return Batch(stream, arrays, table, np.arange(table.num_rows))
 
 
-def _pack(batch: Batch) -> bytes:
-    # Plain Arrow pickles are slow, and those of a slice hold its whole parent.
-    table = batch.table.take(batch.rows).serialize()
-    schema = batch.table.schema.serialize()
-    return pickle.dumps((batch.stream, batch.arrays, schema, table), protocol=5)
-
-
-def _unpack(packed: bytes) -> Batch:
-    stream, arrays, schema, table = pickle.loads(packed)
-    return whole(stream, arrays, pa.ipc.read_record_batch(table, pa.ipc.read_schema(schema)))
+def concatenated(batches: list[Batch]) -> Batch:
+    """Of one stream's batches, each of which has its whole table."""
+    first = batches[0]
+    if len(batches) == 1:
+        return first
+    arrays = {name: np.concatenate([batch[name] for batch in batches]) for name in first.arrays}
+    return whole(first.stream, arrays, pa.concat_batches([batch.table for batch in batches]))

@@ -1,6 +1,6 @@
 """From events to each shard's batch: all the work of a model that needs no state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -21,20 +21,35 @@ Routed = tuple[str | None, str, Any]
 def route_step(
     models: Mapping[str, Model[Any]], shards: int, items: list[Any], eraser: Eraser | None = None
 ) -> Iterator[Routed]:
-    if Signal.TOUCH in items:
-        yield from ((name, str(n), (n, None)) for name in models for n in range(shards))
+    return split_step(models, shards, list(prepare_step(models, eraser, items)))
+
+
+def prepare_step(
+    models: Mapping[str, Model[Any]], eraser: Eraser | None, items: list[Any]
+) -> Iterator[Any]:
+    """Events become a `Batch`. Whatever else is among the items passes through."""
     counters = Counters()
     for item in items:
         if isinstance(item, Events):
-            model = MODEL_OF[item.stream]
-            batch, item = prepare(models[model], item, counters)
+            batch, item = prepare(models[MODEL_OF[item.stream]], item, counters)
             if eraser is not None:
                 batch.table = eraser.mentions.rows(batch.table)
-            yield from ((model, str(n), (n, part)) for n, part in _split(batch, shards))
+            yield batch
         if item is not None:
-            yield None, "", item
+            yield item
     if counters:
-        yield None, "", counters
+        yield counters
+
+
+def split_step(models: Iterable[str], shards: int, items: list[Any]) -> Iterator[Routed]:
+    if Signal.TOUCH in items:
+        yield from ((name, str(n), (n, None)) for name in models for n in range(shards))
+    for item in items:
+        if isinstance(item, Batch):
+            model = MODEL_OF[item.stream]
+            yield from ((model, str(n), (n, part)) for n, part in _split(item, shards))
+        else:
+            yield None, "", item
 
 
 def prepare(model: Model[Any], events: Events, counters: Counters) -> tuple[Batch, Rows | None]:

@@ -85,6 +85,10 @@ class TableChunk:
             exact=self.info.exact,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process to decode."""
+        return {name: value for name, value in vars(self).items() if name != "_table"}
+
     @cached_property
     def _table(self) -> OwnRows:
         if self.info.stream is None:
