@@ -87,7 +87,7 @@ def test_each_event_gets_its_outcome():
     assert [each.reason.split()[0] for each in outcomes[3:]] == [
         "importance:",
         "details.wait_ticks:",
-        "a",
+        "`object`",
     ]
     assert Models().apply("episodes", []) == []
 
