@@ -10,12 +10,12 @@ from beliefwax.cli.options import (
     CreateTopicsOption,
     KafkaConfigOption,
     KafkaOption,
+    PartitionsOption,
     StoreOption,
     TopicPrefixOption,
     kafka_settings,
     setting,
 )
-from beliefwax.cli.send import PartitionsOption
 from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.flows.process import stopping
 

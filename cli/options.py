@@ -62,6 +62,9 @@ KafkaConfigOption = Annotated[
 CreateTopicsOption = Annotated[
     bool, kafka_setting("--create-topics", "Make the topics written to, if they are missing.")
 ]
+PartitionsOption = Annotated[
+    int, kafka_setting("--partitions", "Of each topic made.", "N", min=1, max=10_000)
+]
 
 
 def kafka_settings(address: str, topic_prefix: str, config: Path | None) -> "KafkaSettings":

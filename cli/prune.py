@@ -1,31 +1,16 @@
-"""The `prune` command, and the periods that it shares with `run --keep`."""
+"""The `prune` command."""
 
 import logging
-import re
 from datetime import UTC, datetime, time, timedelta
 from typing import Annotated
 
 import typer
 
 from beliefwax.cli.options import DEFAULT_STORE, StateDirOption, StoreOption
+from beliefwax.cli.periods import PERIOD, period
 from beliefwax.schemas.wording import counted, iso_time
 
 log = logging.getLogger(__name__)
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
-_PERIOD = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
-_LONGEST = 50 * 365 * _SECONDS["d"]
-
-
-def period(text: str) -> float:
-    """In seconds."""
-    if not (found := _PERIOD.fullmatch(text.strip())):
-        raise typer.BadParameter(
-            f"`{text}` is not a period; write a number and s, m (minutes), h, d or w, as in 30d"
-        )
-    if not 1 <= (seconds := float(found[1]) * _SECONDS[found[2]]) <= _LONGEST:
-        raise typer.BadParameter(f"`{text}` is not between a second and 50 years")
-    return seconds
 
 
 def prune(
@@ -47,7 +32,7 @@ def prune(
     from beliefwax.flows.process.tuning import tune_process
     from beliefwax.flows.upkeep import prune as pruning
 
-    if _PERIOD.fullmatch(before.strip()):
+    if PERIOD.fullmatch(before.strip()):
         cut = datetime.now(UTC) - timedelta(seconds=period(before))
     else:
         cut = moment("before", before, time.min)

@@ -23,7 +23,7 @@ from beliefwax.cli.options import (
     kafka_settings,
     setting,
 )
-from beliefwax.cli.prune import period
+from beliefwax.cli.periods import period
 from beliefwax.connectors.partitions import WRITERS
 
 if TYPE_CHECKING:

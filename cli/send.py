@@ -13,11 +13,12 @@ from beliefwax.cli.options import (
     CreateTopicsOption,
     DryRunOption,
     KafkaConfigOption,
+    KafkaOption,
     MapOption,
+    PartitionsOption,
     RulesOption,
     StoreOption,
     TopicPrefixOption,
-    kafka_setting,
     kafka_settings,
 )
 from beliefwax.connectors.partitions import PARTITIONS
@@ -29,10 +30,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PartitionsOption = Annotated[
-    int, kafka_setting("--partitions", "Of each topic made.", "N", min=1, max=10_000)
-]
-
 _BAD_SHOWN = 50
 
 
@@ -41,7 +38,7 @@ def send(
         list[str],
         typer.Argument(help="Files, folders or -, each as PATH or STREAM=PATH.", metavar="FILE"),
     ],
-    kafka: Annotated[str | None, kafka_setting("--kafka", "The brokers.", "HOST:PORT")] = None,
+    kafka: KafkaOption = None,
     create_topics: CreateTopicsOption = False,
     partitions: PartitionsOption = PARTITIONS,
     topic_prefix: TopicPrefixOption = "",

@@ -12,12 +12,12 @@ from beliefwax.cli.options import (
     CreateTopicsOption,
     KafkaConfigOption,
     KafkaOption,
+    PartitionsOption,
     StoreOption,
     TopicPrefixOption,
     kafka_setting,
     kafka_settings,
 )
-from beliefwax.cli.send import PartitionsOption
 from beliefwax.connectors.partitions import PARTITIONS
 from beliefwax.flows.process import stopping
 

@@ -26,7 +26,7 @@ Keyed = tuple[str, bytes] | None
 _SHORTEST_FRAGMENT = 4
 
 
-class Exchange(NamedTuple):
+class QueenKey(NamedTuple):
     """A question or a veto."""
 
     node: str
@@ -41,9 +41,9 @@ class Traces:
 
     beliefs: set[tuple[str, str]] = field(default_factory=set)
     """Agent and place."""
-    asked: set[Exchange] = field(default_factory=set)
+    asked: set[QueenKey] = field(default_factory=set)
     """The questions put to it, whoever answered them."""
-    quoted: dict[Exchange, str | None] = field(default_factory=dict)
+    quoted: dict[QueenKey, str | None] = field(default_factory=dict)
     """Others' questions and vetoes that hold its words, each with any verdict."""
 
     def belief_keys(self) -> Hashes:
@@ -117,12 +117,12 @@ class StateEraser:
             return None
         session = msgspec.msgpack.decode(encoded, type=Session)
         questions = {
-            about: self._question(each, Exchange(node, name, about, False) in self._quoted)
+            about: self._question(each, QueenKey(node, name, about, False) in self._quoted)
             for about, each in session.questions.items()
             if not self._is_own(each.raised)
         }
         objections = {
-            about: self._objection(each, Exchange(node, name, about, True) in self._quoted)
+            about: self._objection(each, QueenKey(node, name, about, True) in self._quoted)
             for about, each in session.objections.items()
             if not any(self._is_own(fact) for fact, _ in each.versions)
         }

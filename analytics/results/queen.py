@@ -4,6 +4,7 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
+from beliefwax.analytics.results.wilson import wilson
 from beliefwax.schemas.queen import VERDICT_OF_LINE, QueenLine
 
 _DAILY = ("engineer", "repo", "kind", "node", "tool", "command")
@@ -25,7 +26,6 @@ _COUNTED = {"no": "no", "stamps": "stamp", "missed": "missed"} | {n: n for n in 
 _ANSWERED = (*VERDICT_OF_LINE, "one_sided")
 CLOSINGS = (*_ANSWERED, "dismissed")
 QUESTION = ("node", "session", "id")
-_Z_95 = 1.959964
 
 DAILY_LINES = Aggregate(
     "daily-queen-lines-2",
@@ -61,13 +61,6 @@ def team_yield(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
         reward=no - rules.alpha * stamps - rules.beta * pl.col("missed"),
         **{name: name for name in _UNREWARDED},
     )
-
-
-def wilson(hits: pl.Expr, trials: pl.Expr, z: float = _Z_95) -> tuple[pl.Expr, pl.Expr]:
-    """Wilson's interval for a share, which holds near 0 and 1 and for few trials."""
-    centre = (hits + z * z / 2) / (trials + z * z)
-    reach = z * (hits * (trials - hits) / trials + z * z / 4).sqrt() / (trials + z * z)
-    return (centre - reach).clip(0, 1).fill_nan(None), (centre + reach).clip(0, 1).fill_nan(None)
 
 
 def waits(ledgers: Ledgers, query: Query) -> pl.LazyFrame:

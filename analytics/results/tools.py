@@ -5,8 +5,9 @@ import polars as pl
 
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.query import Query, Result
-from beliefwax.analytics.results.queen import PERIODS, wilson
+from beliefwax.analytics.results.queen import PERIODS
 from beliefwax.analytics.results.tool_errors import signature, telling_line
+from beliefwax.analytics.results.wilson import wilson
 
 _FILTERS = ("tool", "command", "file", "session", "repo", "engineer")
 _GROUPS = {name: pl.col(name) for name in _FILTERS} | PERIODS

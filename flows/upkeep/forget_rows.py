@@ -15,7 +15,7 @@ from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.connectors.store.staging import parquet_writer
 from beliefwax.connectors.store.transaction import Transaction
 from beliefwax.flows.upkeep import forget_search as search
-from beliefwax.operators.forgetting import Exchange, without_fragments
+from beliefwax.operators.forgetting import QueenKey, without_fragments
 from beliefwax.schemas.forgetting.eraser import ERASED, Eraser, Mask, as_counted, with_column
 from beliefwax.schemas.forgetting.subjects import Kind
 from beliefwax.schemas.forgetting.words import ruled_words
@@ -47,7 +47,7 @@ class Erasure:
             for (_, name), each in zip(self.named, self.subjects, strict=True)
         }
         self.eraser = Eraser(salt, self.subjects, ruled_words(rules_table(ledgers.rules)))
-        self.traces = search.exchanges_of(ledgers, engineers)
+        self.traces = search.traces_of(ledgers, engineers)
         has_entity = any(kind == "entity" for kind, _ in named)
         self._emptied = search.records_about(ledgers, self.eraser) if has_entity else set()
         self._others_reasons = {"other reasons"}
@@ -115,7 +115,7 @@ class Erasure:
         """As `Eraser.others`, with what only other rows can tell."""
         gone = np.zeros(len(batch), np.bool_)
         if ledger in _QUOTES:
-            batch, gone = self._exchanges(ledger, batch)
+            batch, gone = self._queen_rows(ledger, batch)
         elif ledger == "memory_changes" and self._emptied:
             records = zip(batch["agent"].to_pylist(), batch["id"].to_pylist(), strict=True)
             gone = np.fromiter((each in self._emptied for each in records), np.bool_)
@@ -129,18 +129,18 @@ class Erasure:
             self._others_reasons.update(map(as_counted, reasons))
         return kept, gone
 
-    def _exchanges(self, ledger: str, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
+    def _queen_rows(self, ledger: str, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, Mask]:
         """Another's question or miss stays, with its verdict but without the subject's words."""
         rows, (who, words) = batch.to_pylist(), _QUOTES[ledger]
         gone, quoted = np.zeros(len(rows), np.bool_), self.traces.quoted
         for at, row in enumerate(rows):
             is_veto = row["kind"] in ("veto", "regret")
-            exchange = Exchange(row["node"], row["session"], row["id"], is_veto)
+            key = QueenKey(row["node"], row["session"], row["id"], is_veto)
             # A row that names the subject goes anyway.
-            gone[at] = exchange in self.traces.asked and row["engineer"] not in self.placeholders
-            if exchange in quoted and row.get("line") != "raised":
+            gone[at] = key in self.traces.asked and row["engineer"] not in self.placeholders
+            if key in quoted and row.get("line") != "raised":
                 if ledger == "events_answers" and row[words] is not None:
-                    row["verdict"] = quoted[exchange]
+                    row["verdict"] = quoted[key]
                 if self.eraser.is_subject(row[who], "engineer"):
                     row[who] = self.placeholders[row[who]]
                 row[words] = None

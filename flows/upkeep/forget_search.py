@@ -5,14 +5,13 @@ from typing import Any
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.operators.forgetting import Exchange, Traces
+from beliefwax.analytics.results.queen import QUESTION
+from beliefwax.operators.forgetting import QueenKey, Traces
 from beliefwax.operators.models.memory_ids import text_id
 from beliefwax.schemas.forgetting.eraser import Eraser
 from beliefwax.schemas.forgetting.subjects import Kind, Subject, subject_of
 from beliefwax.schemas.memory import plain_text
 from beliefwax.schemas.queen import VERDICT_OF_LINE
-
-_EXCHANGE = ("node", "session", "id")
 
 
 def find_subject(ledgers: Ledgers, salt: str, kind: Kind, name: str) -> Subject:
@@ -40,7 +39,7 @@ def sessions_of(ledgers: Ledgers, engineers: list[str]) -> list[str]:
     return sorted(session for (session,) in sessions if session is not None)
 
 
-def exchanges_of(ledgers: Ledgers, engineers: list[str]) -> Traces:
+def traces_of(ledgers: Ledgers, engineers: list[str]) -> Traces:
     if not engineers:
         return Traces()
     lines = ledgers.whole("queen_lines").drop_nulls("id")  # a total of pruned lines has none
@@ -49,20 +48,20 @@ def exchanges_of(ledgers: Ledgers, engineers: list[str]) -> Traces:
     )
     raised = lines.filter(line="raised")
     asked = {
-        Exchange._make((*key, False)) for key in distinct(raised.filter(is_subject), *_EXCHANGE)
+        QueenKey._make((*key, False)) for key in distinct(raised.filter(is_subject), *QUESTION)
     }
     answers = (
         lines.filter(is_subject, ~pl.col("kind").is_in(["veto", "regret"]), sign=1)
-        .join(raised.filter(~is_subject), on=_EXCHANGE, how="semi")
+        .join(raised.filter(~is_subject), on=QUESTION, how="semi")
         .sort("seq")
-        .select(*_EXCHANGE, "line", "verdict")
+        .select(*QUESTION, "line", "verdict")
     )
-    quoted: dict[Exchange, str | None] = {
-        Exchange(node, session, about, False): verdict or VERDICT_OF_LINE.get(line)
+    quoted: dict[QueenKey, str | None] = {
+        QueenKey(node, session, about, False): verdict or VERDICT_OF_LINE.get(line)
         for node, session, about, line, verdict in answers.collect().iter_rows()
     }
     vetoes = ledgers.scan("events_vetoes").filter(is_subject, ~is_owner)
-    quoted |= {Exchange._make((*key, True)): None for key in distinct(vetoes, *_EXCHANGE)}
+    quoted |= {QueenKey._make((*key, True)): None for key in distinct(vetoes, *QUESTION)}
     return Traces(asked=asked, quoted=quoted)
 
 

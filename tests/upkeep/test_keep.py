@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from beliefwax.analytics import BeliefwaxError, Store
 from beliefwax.analytics.store import open_ledgers
-from beliefwax.cli.prune import period
+from beliefwax.cli.periods import period
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.exports import save_exports
 from beliefwax.connectors.store.folder import StoreFolder

@@ -17,7 +17,7 @@ from beliefwax.analytics.report.parts import (
     table,
 )
 from beliefwax.analytics.report.survey import Survey
-from beliefwax.analytics.results.queen import wilson
+from beliefwax.analytics.results.wilson import wilson
 from beliefwax.schemas.verdicts import AGREEMENT
 from beliefwax.schemas.wording import counted, duration
 

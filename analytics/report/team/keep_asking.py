@@ -10,14 +10,13 @@ from beliefwax.analytics.report import charts
 from beliefwax.analytics.report.parts import MOST_OF_A_KIND, Finding, Section, named, table
 from beliefwax.analytics.report.survey import Survey
 from beliefwax.analytics.report.team.evidence import answers
-from beliefwax.analytics.results.queen import wilson
+from beliefwax.analytics.results.wilson import wilson
 from beliefwax.schemas.wording import counted
 
 _TOPIC = "keep-asking"
 _FEWEST_ANSWERS = 10
 _ROWS_SHOWN = 12
 _FALSE_ALARMS = 0.01
-_Z_95 = 1.959964
 _KINDS = {
     "plan": "for approval of plans",
     "choice": "multiple-choice questions",
@@ -77,7 +76,7 @@ def _shares(judged: pl.DataFrame) -> pl.DataFrame:
     }
     sorts = judged.group_by(asking=pl.col("kind").replace_strict(_KINDS, default=permission))
     files = judged.explode("files").drop_nulls("files").group_by(asking="about " + pl.col("files"))
-    low, high = wilson(changed, total, _Z_95)
+    low, high = wilson(changed, total)
     return (
         pl.concat([sorts.agg(**counts), files.agg(**counts).filter(total >= _FEWEST_ANSWERS)])
         .with_columns(
