@@ -1,11 +1,11 @@
 """What a named result is, and what may be asked of one."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from difflib import get_close_matches
-from typing import Any, Literal, overload
+from typing import Any, overload
 
 import polars as pl
 
@@ -15,10 +15,7 @@ from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.query_options import MAX_INTEGER
 from beliefwax.schemas.wording import counted, shortened
 
-Engine = Literal["auto", "in-memory"]
-
 _FEW_KEYS = 20
-_MOST_HINTS, _MOST_WEIGHED = 5, 200
 
 
 @dataclass(frozen=True)
@@ -166,37 +163,6 @@ class Result:
             text=given.get("text"),
             budget=given.get("budget"),
         )
-
-
-def misspelt(
-    result: Result, ledgers: Ledgers, query: Query, answer: pl.DataFrame, engine: Engine = "auto"
-) -> Iterator[str]:
-    """A message with the nearest names for each filter that names nothing in the store."""
-    for column, values in query.where.items():
-        if column in answer and answer[column].n_unique() >= len(values):
-            continue
-        rows = result.names(ledgers) if result.names else result.job(ledgers, Query())
-        if column not in rows.collect_schema():
-            continue
-        known = rows.select(column).drop_nulls().collect(engine=engine)[column]
-        found = set(known.filter(known.is_in(list(values))).unique())
-        strange = [name for name in dict.fromkeys(values) if name not in found]
-        for name in strange[:_MOST_HINTS]:
-            yield str(unknown(column, name, likeliest(known, name)))
-        if others := strange[_MOST_HINTS:]:
-            yield f"nor is any {column} called {brief(', '.join(others))} ({len(others):,} names)"
-
-
-def likeliest(known: pl.Series, name: str) -> pl.Series:
-    """The names that `unknown` should weigh, sorted. It takes seconds over a hundred thousand."""
-    known = known.unique()
-    if len(known) > _MOST_WEIGHED:
-        pieces = list({name[at : at + 3] for at in range(max(len(name[:120]) - 2, 1))} - {""})
-        shared = known.str.find_many(pieces, ascii_case_insensitive=True, overlapping=True)
-        longer = (known.str.len_chars().cast(pl.Int64) - len(name)).abs()
-        ranked = pl.DataFrame({"name": known, "shared": shared.list.len(), "near": -longer})
-        known = ranked.top_k(_MOST_WEIGHED, by=["shared", "near", "name"])["name"]
-    return known.sort()
 
 
 def require_clock(slices: Slices, ledger: str, unit: str, instead: str | None) -> None:

@@ -12,8 +12,9 @@ from polars.io.plugins import register_io_source
 from beliefwax.analytics.catalog import RESULTS, caveats, named
 from beliefwax.analytics.diff import changed_rules, compare
 from beliefwax.analytics.ledgers import Ledgers
+from beliefwax.analytics.misspelling import Engine, misspelt
 from beliefwax.analytics.pruned import heeding_the_cut, warn_of_gap
-from beliefwax.analytics.query import Engine, Query, brief, misspelt, unknown
+from beliefwax.analytics.query import Query, brief, unknown
 from beliefwax.analytics.results.explain import EXPLAIN
 from beliefwax.analytics.warnings import log
 from beliefwax.connectors.store.durable import replacing

@@ -11,6 +11,7 @@ from fastapi import Request, Response
 
 from beliefwax.analytics import encoding
 from beliefwax.analytics.query import brief
+from beliefwax.schemas import frames
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.query_options import MAX_INTEGER, Option
 from beliefwax.schemas.wording import shortened
@@ -21,7 +22,7 @@ MEDIA_TYPES = {
     "json": "application/json",
     "jsonl": "application/x-ndjson",
     "csv": "text/csv",
-    "arrow": "application/vnd.apache.arrow.stream",
+    "arrow": frames.MEDIA_TYPE,
     "parquet": "application/vnd.apache.parquet",
 }
 PAGING = {

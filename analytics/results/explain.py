@@ -3,7 +3,8 @@
 import polars as pl
 
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.analytics.query import Query, Result, brief, likeliest, unknown
+from beliefwax.analytics.misspelling import likeliest
+from beliefwax.analytics.query import Query, Result, brief, unknown
 from beliefwax.analytics.results import places
 from beliefwax.analytics.results.opinion import BELIEF, IS_PRUNED, initial, overall
 from beliefwax.analytics.results.pulls import kept

@@ -94,17 +94,25 @@ def spread(
 
 
 def distribution(score: pl.Expr) -> pl.Expr:
-    negative, positive = (score < 0).mean(), (score > 0).mean()
-    largest_side = pl.max_horizontal(negative, positive, 1 - negative - positive)
-    return pl.struct(
-        agents=pl.len().cast(pl.Int64),
-        mean=score.mean(),
+    return agreement(
+        score,
         std=score.std(ddof=0),
         p10=score.quantile(0.1, "linear"),
         p25=score.quantile(0.25, "linear"),
         median=score.median(),
         p75=score.quantile(0.75, "linear"),
         p90=score.quantile(0.9, "linear"),
+    )
+
+
+def agreement(score: pl.Expr, **more: pl.Expr) -> pl.Expr:
+    """The measures that need no sorting."""
+    negative, positive = (score < 0).mean(), (score > 0).mean()
+    largest_side = pl.max_horizontal(negative, positive, 1 - negative - positive)
+    return pl.struct(
+        agents=pl.len().cast(pl.Int64),
+        mean=score.mean(),
+        **more,
         share_negative=negative,
         consensus=pl.when(pl.len() > 1).then(largest_side),  # one agent is no consensus
         polarisation=(1 - score.mean().abs() / score.abs().mean()).fill_nan(0).clip(0, 1),

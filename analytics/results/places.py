@@ -10,6 +10,8 @@ from beliefwax.analytics.query import Query, Result
 from beliefwax.analytics.results.belief_table import last_rows
 from beliefwax.analytics.results.opinion import (
     BELIEF,
+    agreement,
+    dimensions_asked,
     distribution,
     initial,
     overall,
@@ -81,7 +83,10 @@ def places(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
             "--since and --until bound a trend; add --by day or --by tick, or use --as-of"
         )
     held = latest(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
-    return spread(held, "place", rules, query, distribution).sort("place", "dimension")
+    # A dimension at a time: while Polars takes quantiles, a server's quick queries wait for it.
+    each = [replace(query, where={"dimension": (name,)}) for name in dimensions_asked(rules, query)]
+    parts = (spread(held, "place", rules, one, distribution).collect() for one in each or [query])
+    return pl.concat(parts).lazy().sort("place", "dimension")
 
 
 def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
@@ -94,7 +99,7 @@ def ranking(ledgers: Ledgers, query: Query) -> pl.LazyFrame:
     held = latest(ledgers, with_whole_groups(query, rules)).with_columns(place_or_group(rules))
     held = held.collect().lazy()  # both branches read it
     return (
-        spread(held, "place", rules, query, distribution)
+        spread(held, "place", rules, query, agreement)
         .group_by("place")
         .agg(
             *(of("mean", name).alias(name) for name in ("overall", *rules.places.dimensions)),

@@ -160,6 +160,9 @@ class LiveLedgers(Ledgers):
             for file, read in self.unread(ledger, mark)
         )
 
+    def _save(self, aggregate: Aggregate, frame: pl.DataFrame, mark: Mark) -> None:
+        """Left to the flow. `forget` could not erase what a server wrote at the same moment."""
+
     def _published(self, ledger: str) -> Published:
         # Whatever is in memory before a listing cannot have seen rows that the listing lacks.
         held = self.memory.aggregates.copy()
