@@ -192,12 +192,7 @@ class Ledgers:
 
     def since(self, ledger: str, mark: Mark) -> pl.LazyFrame:
         """The rows that were published after `mark`. Files only grow at their ends."""
-        unread = self.unread(ledger, mark)
-        newest = self._listing(ledger).newest.values()
-        parts = [self.tail(ledger, file, read) for file, read in unread if read or file in newest]
-        if whole := [file for file, read in unread if not (read or file in newest)]:
-            parts.insert(0, self._scan(ledger, whole))
-        return pl.concat(parts) if parts else self.empty(ledger)
+        return pl.concat(self._scans_of(ledger, self.unread(ledger, mark)))
 
     def unread(self, ledger: str, mark: Mark) -> list[tuple[File, int]]:
         """The files that may have rows after `mark`, each with the number of its rows before it."""
@@ -218,15 +213,19 @@ class Ledgers:
             saved, mark = None, {}  # saved by a later view, or before a restore from backup
         if saved is not None and mark == now:
             return saved
-        unread = self.unread(aggregate.ledger, mark)
-        parts = [self.tail(aggregate.ledger, file, read) for file, read in unread if read]
-        parts += self._parts(aggregate.ledger, [file for file, read in unread if not read])
+        slices = sliced(self._scans_of(aggregate.ledger, self.unread(aggregate.ledger, mark)))
         if saved is None and (pruned := self.of_pruned(aggregate)) is not None:
             saved = pruned.collect()
-        frame = aggregate.over(sliced(parts), saved)
-        if sum(map(count_rows, parts)) >= _WORTH_SAVING:
+        frame = aggregate.over(slices, saved)
+        if sum(map(count_rows, slices)) >= _WORTH_SAVING:
             self._save(aggregate, frame, now)
         return frame
+
+    def _scans_of(self, ledger: str, unread: list[tuple[File, int]]) -> list[pl.LazyFrame]:
+        parts = [self.tail(ledger, file, read) for file, read in unread if read]
+        if (whole := [file for file, read in unread if not read]) or not parts:
+            parts += self._parts(ledger, whole)
+        return parts
 
     def _save(self, aggregate: Aggregate, frame: pl.DataFrame, mark: Mark) -> None:
         self._cache(aggregate).save(frame, mark)

@@ -10,7 +10,8 @@ from beliefwax.analytics.query import Query, Result, brief, unknown
 
 Engine = Literal["auto", "in-memory"]
 
-_MOST_HINTS, _MOST_WEIGHED = 5, 200
+_MOST_HINTS = 5
+_FEW_NAMES, _SHORTLIST = 200, 30
 
 
 def misspelt(
@@ -35,10 +36,10 @@ def misspelt(
 def likeliest(known: pl.Series, name: str) -> pl.Series:
     """The names that `unknown` should weigh, sorted. It takes seconds over a hundred thousand."""
     known = known.unique()
-    if len(known) > _MOST_WEIGHED:
+    if len(known) > _FEW_NAMES:
         pieces = list({name[at : at + 3] for at in range(max(len(name[:120]) - 2, 1))} - {""})
         shared = known.str.find_many(pieces, ascii_case_insensitive=True, overlapping=True)
         longer = (known.str.len_chars().cast(pl.Int64) - len(name)).abs()
         ranked = pl.DataFrame({"name": known, "shared": shared.list.len(), "near": -longer})
-        known = ranked.top_k(_MOST_WEIGHED, by=["shared", "near", "name"])["name"]
+        known = ranked.top_k(_SHORTLIST, by=["shared", "near", "name"])["name"]
     return known.sort()

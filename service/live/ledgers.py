@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from beliefwax.analytics.folding import sliced
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 from beliefwax.analytics.listing import File, Published
 from beliefwax.connectors.store.folder import Manifest, Mark, StoreFolder
@@ -18,7 +19,6 @@ from beliefwax.service.live.folder import LedgerFolder, Version, version_of
 from beliefwax.service.live.index import Index
 
 _SMALL_FILE = 8 << 20  # bytes; no larger one is published twice
-_FEW_FILES = 4
 
 
 class _Snapshot(NamedTuple):
@@ -94,7 +94,7 @@ class LiveLedgers(Ledgers):
         rows = super().tail(ledger, file, start)
         if (version := _version(file)) is None or version[2] > _SMALL_FILE:
             return rows
-        if self.memory.counts.get((ledger, file.name[:2])) == (version, start):
+        if self._ends_at(ledger, file, start):
             return self.empty(ledger)
         if (read := rows.collect(engine="in-memory")).height:
             self.memory.counts[ledger, file.name[:2]] = version, start + read.height
@@ -137,28 +137,21 @@ class LiveLedgers(Ledgers):
 
     def _fold(self, aggregate: Aggregate, earlier: _Snapshot) -> _Snapshot:
         ledger, (rows, mark) = aggregate.ledger, earlier
-        if self._is_at(ledger, mark):
+        unread = [each for each in self.unread(ledger, mark) if not self._ends_at(ledger, *each)]
+        if not unread:
             return earlier
-        unread = self.since(ledger, mark)
-        if len(self.unread(ledger, mark)) <= _FEW_FILES * len(mark):
-            new = index.reduce_few(aggregate, unread)
-        else:
-            new = aggregate.reduce(unread).collect(engine="streaming")
-        if isinstance(rows, Index):
-            rows = rows.plus(new)
+        slices = sliced(self._scans_of(ledger, unread))
+        if not isinstance(rows, Index):
+            return _Snapshot(aggregate.over(slices, rows), self.mark(ledger))
+        for new in slices:
+            rows = rows.plus(index.reduce_few(aggregate, new))
             if rows.waiting.height > 8 * index.MERGE_FROM:  # sooner, if `Memory.merge` is called
                 rows = rows.merged(aggregate)
-        elif new.height:
-            rows = aggregate.reduce(pl.concat([rows, new]).lazy()).collect()
         return _Snapshot(rows, self.mark(ledger))
 
-    def _is_at(self, ledger: str, mark: Mark) -> bool:
-        """Whether the ledger is known to end there, without a read."""
-        counts = self.memory.counts
-        return all(
-            counts.get((ledger, file.name[:2])) == (_version(file), read)
-            for file, read in self.unread(ledger, mark)
-        )
+    def _ends_at(self, ledger: str, file: File, rows: int) -> bool:
+        """Whether that is known without a read."""
+        return self.memory.counts.get((ledger, file.name[:2])) == (_version(file), rows)
 
     def _save(self, aggregate: Aggregate, frame: pl.DataFrame, mark: Mark) -> None:
         """Left to the flow. `forget` could not erase what a server wrote at the same moment."""
