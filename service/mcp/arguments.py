@@ -1,12 +1,13 @@
 """A tool's arguments: one struct gives both the schema that a model reads, and the check."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any
 
 import msgspec
 
-from beliefwax.analytics.query import brief, unknown
+from beliefwax.analytics.query import brief
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.json_schema import Schema
 from beliefwax.service.limits import MAX_VALUES
@@ -27,17 +28,13 @@ def schema_of(arguments: type) -> Schema:
 
 
 def parse(given: Mapping[str, Any], arguments: type) -> Any:
-    schema = schema_of(arguments)
+    tidied = _tidied(dict(given), schema_of(arguments), "")
     try:
-        return msgspec.convert(_tidied(dict(given), schema, ""), arguments, strict=False)
+        return msgspec.convert(tidied, arguments, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$.")
-        name = path.rstrip("`")
-        known = schema["properties"].get(name, {})
-        advice = f"use {', '.join(known['enum'])}" if "enum" in known else known.get("description")
-        raise BeliefwaxError(
-            f"{name or 'arguments'}: {brief(problem)}" + (f". {advice}" if advice else "")
-        ) from None
+        problem = problem.replace("<=", "at most").replace(">=", "at least")
+        raise BeliefwaxError(f"{path.rstrip('`') or 'arguments'}: {brief(problem)}") from None
 
 
 def _plain(node: Schema, definitions: Schema) -> Schema:
@@ -65,25 +62,42 @@ def _plain(node: Schema, definitions: Schema) -> Schema:
 
 
 def _tidied(value: Any, schema: Schema, path: str) -> Any:
-    """Forgive what has one meaning: a null, a number for a name, and one value for a list.
-
-    A misspelt field is refused at any depth, since dropping it could make a hard constraint soft.
-    """
+    """Forgive the slips that models make, where they have one meaning."""
     kind = schema.get("type")
+    if kind in ("array", "object") and isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            value = msgspec.json.decode(value)
+    if "enum" in schema:
+        return _choice(value, schema["enum"], path)
     if kind == "string" and type(value) is int:
         return str(value)
     if kind == "array":
         items = value if isinstance(value, list) else [value]
         return [_tidied(item, schema["items"], f"{path}[{at}]") for at, item in enumerate(items)]
-    if not (isinstance(value, dict) and (fields := schema.get("properties"))):
-        return value
+    return _fields(value, schema, path) if "properties" in schema else value
+
+
+def _choice(value: Any, choices: list[str], path: str) -> str:
+    for choice in choices:
+        if choice.lower().replace("_", "-") == str(value).lower().replace("_", "-"):
+            return choice
+    raise BeliefwaxError(f"{path}: `{brief(str(value))}` is not one of {', '.join(choices)}")
+
+
+def _fields(value: Any, schema: Schema, path: str) -> dict[str, Any]:
+    """A misspelt field is refused at any depth: dropping it could make a hard constraint soft."""
+    fields, place = schema["properties"], path or "arguments"
+    if not isinstance(value, dict):
+        raise BeliefwaxError(f"{place}: expected an object with the fields {', '.join(fields)}")
     given = {name: field for name, field in value.items() if field is not None}
-    place = path or "arguments"
     if stray := given.keys() - fields.keys():
-        raise BeliefwaxError(f"{place}: {unknown('field', min(stray), fields)}")
-    if missing := [name for name in schema.get("required", ()) if name not in given]:
-        needs = (f"`{name}` is missing. {fields[name].get('description', '')}" for name in missing)
-        raise BeliefwaxError(f"{place}: {' '.join(needs)}".strip())
+        raise BeliefwaxError(
+            f"{place}: no field is called `{brief(min(stray))}`; the fields are {', '.join(fields)}"
+        )
+    for name in schema.get("required", ()):
+        if name not in given:
+            gist = fields[name].get("description", "").partition("\n")[0]
+            raise BeliefwaxError(f"{place}: `{name}` is missing. {gist}".strip())
     return {
         name: _tidied(field, fields[name], f"{path}.{name}".lstrip("."))
         for name, field in given.items()

@@ -101,7 +101,7 @@ class Attachment:
     def _spawn(self) -> subprocess.Popen[bytes]:
         """In a session of its own, since a client kills our process group when it is done."""
         command = [sys.executable, "-P", "-m", "beliefwax.cli", "serve", "--while-leased"]
-        command += [f"--store={self._folder.path}", "--host=127.0.0.1", "--port=0"]
+        command += [f"--store={self._folder.path.absolute()}", "--host=127.0.0.1", "--port=0"]
         command += [f"--rules={self._rules}"] if self._rules else []
         with self._log.open("wb") as log:
             process = subprocess.Popen(

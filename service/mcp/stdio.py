@@ -5,6 +5,8 @@ A write needs that server, and starts it. A read goes there if one is up, and el
 
 import logging
 import os
+import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,7 +35,11 @@ _RESENT = "The connection broke, so it was sent twice for you. Do not send it ag
 
 def serve_stdio(store: Path, rules: Path | None, *, read_only: bool) -> None:
     """Until stdin ends."""
-    anyio.run(_Relay(store, rules, read_only).run)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a read of stdin cannot be cancelled
+    relay = _Relay(store, rules, read_only)
+    if sys.stdin.isatty():
+        log.info("Waiting for an MCP client on stdin; Ctrl-C stops. See docs/mcp.md to add it.")
+    anyio.run(relay.run)
 
 
 class _Relay:
@@ -44,6 +50,7 @@ class _Relay:
         if not self._may_write:
             self._folder.existing_manifest()
         elif self._folder.manifest() is None:
+            load_rules(rules)  # so that a fault in them is told now, and to a person
             log.warning("%s holds no store yet; the first call makes one.", store.absolute())
         self._files = Backend(LiveStore(store, rules=rules))
         self._attachment = Attachment(self._folder, rules)

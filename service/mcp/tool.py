@@ -8,7 +8,7 @@ import msgspec
 
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Event
-from beliefwax.schemas.places import PlaceRules
+from beliefwax.schemas.rules import Rules
 from beliefwax.service.intake import Intake
 from beliefwax.service.live import LiveStore
 from beliefwax.service.mcp.replies import Reply
@@ -43,8 +43,8 @@ class Backend:
     intake: Intake | None = None
     distilling: Any = None
 
-    async def place_rules(self) -> PlaceRules:
-        return await self.store.compute(lambda: self.store.view().rules.places, quick=True)
+    async def rules(self) -> Rules:
+        return await self.store.compute(lambda: self.store.view().rules, quick=True)
 
     async def write(self, event: Event) -> Written:
         assert self.intake is not None

@@ -36,7 +36,7 @@ async def _list_tools(context: Context, _: Any) -> types.ListToolsResult:
     assert context.request is not None
     backend = _backend(context.request)
     return protocol.listing(
-        await backend.place_rules(),
+        (await backend.rules()).places,
         may_write=_why_read_only(context.request) is None,
         has_model=backend.distilling is not None,
     )

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from beliefwax.analytics.query import moment
 from beliefwax.analytics.results.explain import ABOUT, episode_count, totals
+from beliefwax.analytics.results.opinion import overall
 from beliefwax.producer.importers.secrets import scrub
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Unit, doc
@@ -61,7 +62,7 @@ def tags_in_words(rules: PlaceRules) -> str:
 
 
 async def record(backend: Backend, given: Record) -> Reply:
-    rules = await backend.place_rules()
+    rules = (await backend.rules()).places
     # The flow would ignore it and yet remember its id, so a corrected call would be a duplicate.
     if rules.tags.keys().isdisjoint(map(tag_name, given.tags)):
         raise BeliefwaxError(f"tags: none of these has a rule. {tags_in_words(rules)}")
@@ -100,10 +101,13 @@ async def choose(backend: Backend, given: Choose) -> Reply:
             warnings,
         )
     beliefs = (await backend.store.ask("beliefs", agent=given.agent, **among)).rows
-    others = beliefs.filter(pl.col("place") != best["place"][0]).drop("agent")
-    untried = " It has never tried that one, and knows none that is better." * (
-        not best["episodes"][0]
+    others = (
+        beliefs.filter(pl.col("place") != best["place"][0])
+        .with_columns(overall(await backend.rules()))
+        .sort("overall", descending=True, maintain_order=True)
+        .select("place", "overall", "episodes")
     )
+    untried = "" if best["episodes"][0] else " It has never tried it, and knows none better."
     return Reply(
         f"`best` is the place that this agent rates highest overall.{untried} {_SCORES}",
         [Section("best", best), Section("others that it knows", others)],

@@ -51,7 +51,7 @@ async def read(backend: Backend, given: Read) -> Reply:
         rows, warnings = await backend.store.ask("recall", text=given.about, **whose)
         # What must always be heeded goes first, so that it is the last to be left out.
         may_wait = pl.col("kind") != "hard constraint", ~pl.col("always")
-        rows = rows.sort(may_wait, maintain_order=True).drop("always")
+        rows = rows.sort(may_wait, maintain_order=True).drop("always", "score")
         headline = "Hard constraints and open loops, then what bears on the text, the best first."
         nothing = "No memory bears on that. Without `about`, you get all that this agent has."
     else:

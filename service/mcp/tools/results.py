@@ -30,7 +30,7 @@ def _field(name: str) -> tuple[str, Any, None]:
 
 
 _NAMES: Any = Literal[tuple(RESULTS)]
-_CATALOGUE = "\n".join(["Each result and what it takes:", *map(_listed, RESULTS.values())])
+_CATALOGUE = "\n".join(["One of the results listed here.", *map(_listed, RESULTS.values())])
 
 Ask = defstruct(
     "Ask",
