@@ -31,7 +31,8 @@ def servers_of(store):
 def store(tmp_path):
     yield tmp_path / "store"
     for server in servers_of(tmp_path / "store"):
-        server.kill()
+        for process in (*server.children(), server):
+            process.kill()
 
 
 async def until(condition):
@@ -56,12 +57,14 @@ async def test_clients_share_one_server_which_outlives_its_starter_and_not_the_l
             # Whoever started that one, the leaver starts the next. The write is in the log when
             # the server dies, since the flow is frozen, so only its id keeps it from doubling.
             log = store / "state" / "inbox"
-            first.children()[0].suspend()
+            (flow,) = first.children()
+            flow.suspend()
             call = asyncio.create_task(ask(leaver, "record_episode", **visit("in-flight")))
             await until(
                 lambda: any(b"in-flight" in f.read_bytes() for f in log.rglob("*") if f.is_file())
             )
             first.kill()
+            flow.kill()
             assert "Do not send it again" in await call
             assert episodes_in(store) == 3
             (second,) = servers_of(store)
