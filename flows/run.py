@@ -74,7 +74,7 @@ class _Run:
         settings = self._settings
         checked = check_call(settings)
         publisher = self._publisher()  # it may refuse, so it comes before any change
-        _held.append(locks.acquire(self._folder, "leader", _LOCK_TIMEOUT))
+        _held.append(locks.acquire_leader(self._folder, _LOCK_TIMEOUT))
         locks.wait_for_writers(self._folder, _LOCK_TIMEOUT)
         plan = _prepare(settings, checked)
         self._drop_read_posts()

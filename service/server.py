@@ -50,6 +50,7 @@ def serve(
     """Run the flow and serve its store until SIGINT or SIGTERM. Call it on the main thread."""
     stopping.listen()
     access = Access.from_environment(host)
+    locks.ask_to_yield(settings.folder)
     if url := server_url(settings.folder):
         raise BeliefwaxError(
             f"{settings.folder.path}: the server at {url} is writing to this store; "

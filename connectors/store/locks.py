@@ -16,9 +16,12 @@ from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 
 SERVER = "server"
+YIELDING, WANTED = "yielding", "wanted"
+"""A server that `mcp` started holds the first, and stops when another writer holds the second."""
 
 _UPKEEP = "upkeep.lock"
 _DYING = 0.5  # seconds that the processes of a killed run may take to end
+_YIELDING = 60.0  # seconds that a server may take to checkpoint and stop
 _PRUNING = 30.0  # seconds that a run with --keep may take to delete files
 
 
@@ -36,6 +39,18 @@ def acquire(folder: StoreFolder, name: str, timeout: float) -> BinaryIO:
             )
         time.sleep(0.02)
     return file
+
+
+def acquire_leader(folder: StoreFolder, timeout: float) -> BinaryIO:
+    ask_to_yield(folder)
+    return acquire(folder, "leader", timeout)
+
+
+def ask_to_yield(folder: StoreFolder) -> None:
+    """A server that no person started must not stand in the way of one's command."""
+    if is_held(folder, YIELDING):
+        with acquire(folder, WANTED, _YIELDING):
+            acquire(folder, YIELDING, _YIELDING).close()
 
 
 def acquire_worker(folder: StoreFolder, index: int, timeout: float) -> BinaryIO:
@@ -57,7 +72,7 @@ def wait_for_writers(folder: StoreFolder, timeout: float) -> None:
 @contextmanager
 def exclusive(folder: StoreFolder) -> Iterator[None]:
     """Have the store to oneself, or say at once that it is in use."""
-    with acquire(folder, "leader", _DYING):
+    with acquire_leader(folder, _DYING):
         wait_for_writers(folder, _DYING)
         with rewriting(folder):
             yield

@@ -37,7 +37,7 @@ def held_for_import(settings: RunSettings) -> Iterator[Rules]:
         from beliefwax.flows import preflight  # loads Bytewax
 
         preflight.check_call(replace(settings, rules_file=None))
-    with locks.acquire(folder, "leader", _LOCK_TIMEOUT):
+    with locks.acquire_leader(folder, _LOCK_TIMEOUT):
         if rules != pinned:
             locks.wait_for_workers(folder, _LOCK_TIMEOUT)
             preflight.open_store(settings, preflight.Checked(rules))

@@ -1,11 +1,10 @@
 """Finds a store's server or starts one, which lasts for as long as some client needs it.
 
-A client holds a shared lock, its lease. A server that a client started waits to have that lock to
-itself, and keeps it while it stops, so no client attaches to a server on its way out. The kernel
-ends a dead client's lease.
+From its first write a client holds a shared lock, its lease, which the kernel ends with its life.
+A server that a client started stops once it can have that lock to itself. It keeps the lock while
+it stops, so no client attaches to a server on its way out.
 """
 
-import asyncio
 import fcntl
 import os
 import signal
@@ -13,8 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,56 +23,30 @@ from beliefwax.connectors.store.address import server_url
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 
-LEASE_SECONDS = 300.0
-"""After a client's last write. `import` and `run` cannot have the store while a server does."""
-
-_LEASE, _STARTING = "clients", "starting"
+_LEASE, _STARTING = "lease", "starting"
 _LONGEST_START = 50.0  # clients commonly give a call a minute
 _OTHER_WRITER = 5.0  # seconds in which it may end, or turn out to be a server
-_LAST_STOP = 1.5  # clients commonly kill us two seconds after they close stdin
-_POLL = 0.05
+_POLL = 0.1
 
 
 class Attachment:
     def __init__(self, folder: StoreFolder, rules: Path | None) -> None:
         self._folder, self._rules = folder, rules
-        self._lease: tuple[BinaryIO, asyncio.TimerHandle] | None = None
+        self._lease: BinaryIO | None = None
 
-    @asynccontextmanager
-    async def server(self) -> AsyncIterator[str]:
+    async def server(self) -> str:
         """The URL of a server that takes writes."""
-        with anyio.move_on_after(_LONGEST_START) as waiting:
-            lease, url = await anyio.to_thread.run_sync(self._attach, abandon_on_cancel=True)
-        if waiting.cancelled_caught:
-            raise BeliefwaxError("the store's server is still starting; call again in a minute")
+        with anyio.move_on_after(_LONGEST_START):
+            return await anyio.to_thread.run_sync(self._attach, abandon_on_cancel=True)
+        raise BeliefwaxError("the store's server is still starting; call again in a minute")
+
+    def _attach(self) -> str:
         try:
-            yield url
-        finally:
-            self._end_lease()
-            self._lease = lease, asyncio.get_running_loop().call_later(LEASE_SECONDS, lease.close)
-
-    async def leave(self) -> None:
-        """The last client waits a moment, so that the next command finds the store free."""
-        if self._lease is not None:
-            self._end_lease()
-            with anyio.move_on_after(_LAST_STOP):
-                await anyio.sleep(_POLL)
-                while locks.is_held(self._folder, _LEASE):
-                    await anyio.sleep(_POLL)
-
-    def _end_lease(self) -> None:
-        if self._lease is not None:
-            self._lease[0].close()
-            self._lease[1].cancel()
-
-    def _attach(self) -> tuple[BinaryIO, str]:
-        try:
-            with ExitStack() as unless_attached:
-                lease = unless_attached.enter_context(_locked(self._folder, _LEASE, fcntl.LOCK_SH))
-                with _locked(self._folder, _STARTING, fcntl.LOCK_EX):
-                    url = self._find_or_start()
-                unless_attached.pop_all()
-                return lease, url
+            with _lock_file(self._folder, _STARTING) as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                self._lease = self._lease or _lock_file(self._folder, _LEASE)
+                fcntl.flock(self._lease, fcntl.LOCK_SH)
+                return self._find_or_start()
         except OSError as error:
             raise BeliefwaxError(f"{self._folder.path}: {error.strerror}") from None
 
@@ -83,7 +55,7 @@ class Attachment:
         while (url := server_url(self._folder)) is None:
             if own is not None and own.poll() is None:
                 waiting_since = time.monotonic()
-            elif locks.is_held(self._folder, "leader"):
+            elif any(locks.is_held(self._folder, name) for name in ("leader", locks.WANTED)):
                 if time.monotonic() - waiting_since > _OTHER_WRITER:
                     raise BeliefwaxError(
                         "another command, such as `beliefwax run` or `import`, is writing to this "
@@ -116,15 +88,17 @@ class Attachment:
 
 
 def stop_when_unleased(folder: StoreFolder) -> None:
-    """For a daemon thread of the server. It never returns."""
-    with _locked(folder, _LEASE, fcntl.LOCK_EX):
+    """Or when a command wants the store. For a daemon thread of the server: it never returns."""
+    with locks.acquire(folder, locks.YIELDING, _OTHER_WRITER), _lock_file(folder, _LEASE) as lease:
+        while not locks.is_held(folder, locks.WANTED):
+            with suppress(BlockingIOError):
+                fcntl.flock(lease, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(_POLL)
         os.kill(os.getpid(), signal.SIGTERM)
-        threading.Event().wait()
+        threading.Event().wait()  # the locks must last until the process has gone
 
 
-def _locked(folder: StoreFolder, name: str, mode: int) -> BinaryIO:
-    """Unlike `locks.acquire`, it waits for as long as that takes, and without polling."""
+def _lock_file(folder: StoreFolder, name: str) -> BinaryIO:
     folder.locks.mkdir(parents=True, exist_ok=True)
-    file = (folder.locks / f"{name}.lock").open("a+b")
-    fcntl.flock(file, mode)
-    return file
+    return (folder.locks / f"{name}.lock").open("a+b")

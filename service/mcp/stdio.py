@@ -63,7 +63,6 @@ class _Relay:
         server = protocol.build_server(on_list_tools=self._list_tools, on_call_tool=self._call_tool)
         async with self._http, stdio_server() as (requests, responses):
             await server.run(requests, responses, server.create_initialization_options())
-        await self._attachment.leave()
 
     async def _list_tools(self, _: Any, __: Any) -> types.ListToolsResult:
         """It starts no server, since a client lists the tools whether or not it will use them."""
@@ -95,15 +94,14 @@ class _Relay:
         """A call may be sent again, since its id keeps it from being applied twice."""
         may_have_arrived = False
         for _ in range(_TRIES):
-            async with self._attachment.server() as url:
-                try:
-                    result = await self._relayed(url, tool, arguments)
-                except httpx2.TimeoutException:
-                    break
-                except httpx2.TransportError as error:
-                    may_have_arrived |= not isinstance(error, httpx2.ConnectError)
-                    await anyio.sleep(0.2)  # a dying server closes its socket before its locks
-                    continue
+            try:
+                result = await self._relayed(await self._attachment.server(), tool, arguments)
+            except httpx2.TimeoutException:
+                break
+            except httpx2.TransportError as error:
+                may_have_arrived |= not isinstance(error, httpx2.ConnectError)
+                await anyio.sleep(0.2)  # a dying server may close its socket before its locks
+                continue
             if may_have_arrived and isinstance(reply := result.content[0], types.TextContent):
                 headline, end, rest = reply.text.partition("\n")
                 reply.text = headline.replace(UNLESS_RETRIED, _RESENT) + end + rest

@@ -10,7 +10,6 @@ import pytest
 
 from beliefwax.analytics import Store
 from beliefwax.connectors.store import locks
-from beliefwax.connectors.store.address import server_url
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.service.mcp import attachment
@@ -76,33 +75,27 @@ async def test_clients_share_one_server_which_outlives_its_starter_and_not_the_l
     assert not locks.is_held(StoreFolder(store), "leader")
 
 
-async def test_a_server_stops_when_the_last_lease_runs_out(store, monkeypatch):
-    monkeypatch.setattr(attachment, "LEASE_SECONDS", 0.1)
-    async with attachment.Attachment(StoreFolder(store), None).server() as url:
-        assert url == server_url(StoreFolder(store))
-    await until(lambda: not servers_of(store))
-
-
 async def test_a_server_that_cannot_start_says_why(store, tmp_path):
     with pytest.raises(BeliefwaxError, match=r"could not start: .*gone\.toml"):
-        async with attachment.Attachment(StoreFolder(store), tmp_path / "gone.toml").server():
-            pass
+        await attachment.Attachment(StoreFolder(store), tmp_path / "gone.toml").server()
 
 
-async def test_beside_a_plain_run_it_reads_and_says_why_it_cannot_write(store, tmp_path):
+async def test_a_plain_run_takes_the_store_over_and_clients_can_still_read(store, tmp_path):
     events = write_lines(tmp_path / "episodes.jsonl", [episode()])
     command = [*COMMAND, "run", events, "--follow", "--store", store, "--checkpoint-every", "0.1"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as run:
-        try:
-            await until(lambda: StoreFolder(store).ledger_files("belief_updates"))
-            async with on_stdio(store) as client:
+    async with on_stdio(store) as client:
+        await ask(client, "record_episode", **visit("before"))
+        with subprocess.Popen(command) as run:
+            try:
+                await until(lambda: run.poll() is not None or episodes_in(store) == 2)
+                assert (run.poll(), servers_of(store)) == (None, [])
                 choice = data(await ask(client, "choose_place", agent="agent-1"))
                 assert choice["best"][0]["place"] == "depot"
-                refusal = await ask(client, "record_episode", fails=True, **visit("e"))
+                refusal = await ask(client, "record_episode", fails=True, **visit("during"))
                 assert "another command, such as `beliefwax run`" in refusal
-        finally:
-            run.kill()
-    assert episodes_in(store) == 1
+            finally:
+                run.kill()
+    assert episodes_in(store) == 2
 
 
 def test_read_only_starts_no_server_and_prints_nothing_but_protocol(shared_store):
