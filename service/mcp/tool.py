@@ -2,16 +2,19 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.events import Event
 from beliefwax.schemas.rules import Rules
-from beliefwax.service.intake import Intake
 from beliefwax.service.live import LiveStore
 from beliefwax.service.mcp.replies import Reply
+
+if TYPE_CHECKING:  # the stdio command uses neither, and a client waits for its start
+    from beliefwax.service.intake import Intake
+    from beliefwax.service.routes.distill import Distilling
 
 RETRY_ID = (
     "A new id for each, such as a few words and the time of day. "
@@ -40,8 +43,8 @@ class Backend:
     """With no `intake`, only tools that read may be called."""
 
     store: LiveStore
-    intake: Intake | None = None
-    distilling: Any = None
+    intake: "Intake | None" = None
+    distilling: "Distilling | None" = None
 
     async def rules(self) -> Rules:
         return await self.store.compute(lambda: self.store.view().rules, quick=True)

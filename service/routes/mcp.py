@@ -21,7 +21,7 @@ Context = ServerRequestContext[Any, Request]
 
 def _backend(request: Request) -> Backend:
     state = request.app.state
-    return Backend(state.store, state.intake, getattr(state, "distilling", None))
+    return Backend(state.store, state.intake, state.distilling)
 
 
 def _why_read_only(request: Request) -> str | None:
