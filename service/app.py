@@ -8,7 +8,7 @@ import anyio
 from fastapi import FastAPI
 
 from beliefwax.producer.updater.endpoint import Endpoint
-from beliefwax.service import openapi
+from beliefwax.service import explorer, openapi
 from beliefwax.service.access import Access, Guard
 from beliefwax.service.errors import handle_errors
 from beliefwax.service.intake import Intake
@@ -44,6 +44,7 @@ def build_app(
     app.include_router(distill.router)
     app.include_router(changes.router)
     app.include_router(mcp.router)
+    app.include_router(explorer.router)
     return app
 
 

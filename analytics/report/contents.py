@@ -51,10 +51,12 @@ def each_finding(survey: Survey) -> Iterator[Finding]:
 
 
 def sections(survey: Survey) -> list[Section]:
-    """The evidence. A panel or section with nothing to show is left out."""
-    return [
-        section._replace(panels=panels)
-        for subject in _SUBJECTS
-        for section in subject.sections(survey)
-        if (panels := [p for p in section.panels if any(view.rows for view in p.views.values())])
-    ]
+    """The evidence, less the sections that have nothing to show."""
+    every = (trimmed(section) for subject in _SUBJECTS for section in subject.sections(survey))
+    return [section for section in every if section.panels]
+
+
+def trimmed(section: Section) -> Section:
+    """Less the panels that have nothing to show."""
+    panels = [each for each in section.panels if any(view.rows for view in each.views.values())]
+    return section._replace(panels=panels)

@@ -28,6 +28,8 @@ class Finding(NamedTuple):
     """Lines to paste into a file, shown as they are."""
     places: tuple[str, ...] = ()
     """Those that it names, which its section must show."""
+    about: tuple[str, str] | None = None
+    """A column and a name, if it is mainly about one room, agent or engineer."""
 
 
 class Mark(NamedTuple):

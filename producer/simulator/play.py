@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import msgspec
 
@@ -85,6 +85,20 @@ def live(*, rate: float, agents: int, seed: int) -> Iterator[tuple[str, Fields]]
     for stage, script in itertools.cycle(turns):
         stage.now = stage.latest = time.time_ns() // 1_000_000
         yield _next(stage, script)
+
+
+def append_live(folder: Path, *, rate: int, agents: int, seed: int) -> NoReturn:
+    """Add `live` events to a simulation's files, for a run that follows them."""
+    events, encode = live(rate=rate, agents=agents, seed=seed), msgspec.json.Encoder().encode
+    with ExitStack() as stack:
+        files = {
+            stream: stack.enter_context((folder / f"{stream}.jsonl").open("ab", buffering=0))
+            for stream in STREAMS
+        }
+        while True:
+            stream, event = next(events)
+            files[stream].write(encode(event) + b"\n")
+            time.sleep(1 / rate)
 
 
 def _past(events: int, agents: int, seed: int) -> Iterator[tuple[str, Fields]]:

@@ -56,6 +56,10 @@ class LiveStore(Store):
         self.why_unready: str | None = "reading the store"
         """None while `follow` has the beliefs in memory."""
 
+    @property
+    def rules_file(self) -> Path | None:
+        return self._rules_file
+
     def answer(self, name: str, /, **options: Any) -> Answer:
         """A named result, or `explain`."""
         with collecting_warnings() as warnings:

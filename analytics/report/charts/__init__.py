@@ -5,6 +5,7 @@ from beliefwax.analytics.report.charts.by_row import (
     boxes,
     heat_map,
     intervals,
+    means,
     records,
     split_bars,
 )
@@ -17,6 +18,7 @@ __all__ = [
     "intervals",
     "levels",
     "lines",
+    "means",
     "records",
     "shares",
     "split_bars",

@@ -95,15 +95,24 @@ def boxes(opinion: pl.DataFrame, name: str = "place") -> View:
     return View([Cell(name), Cell("", "plot"), *numbers], rows)
 
 
-def split_bars(hearsay: pl.DataFrame) -> View:
+def means(record: pl.DataFrame) -> View:
+    """One place's track record in each dimension."""
+    axis, rows = _Axis([*record["low"], *record["high"]], 0), []
+    for name, mean, low, high in record.select("dimension", "mean", "low", "high").rows():
+        numbers = _numbers(score(mean), f"{score(low)} to {score(high)}")
+        rows.append([cell(name), axis.interval(mean, low, high, SLATE), *numbers])
+    return View([Cell("dimension"), Cell("", "plot"), *_numbers("mean", "95% interval")], rows)
+
+
+def split_bars(hearsay: pl.DataFrame, name: str = "place") -> View:
     """Parts of one sign are stacked, and parts of opposite signs face away from zero."""
     lived, heard = hearsay["first_hand"], hearsay["hearsay"]
     axis, rows = _Axis([*lived, *heard, *(lived + heard)], 0), []
-    for place, own, told in zip(hearsay["place"], lived, heard, strict=True):
+    for place, own, told in zip(hearsay[name], lived, heard, strict=True):
         start = own if own * told > 0 else 0
         marks = axis.mark("bar", 0, own, SLATE), axis.mark("bar", start, start + told, WAX)
         rows.append([cell(place), axis.plot(*marks), *_numbers(score(own), score(told))])
-    headings = [Cell("place"), Cell("", "plot"), *_numbers("first-hand", "hearsay")]
+    headings = [Cell(name), Cell("", "plot"), *_numbers("first-hand", "hearsay")]
     return View(headings, rows, legend=((SLATE, "first-hand"), (WAX, "hearsay")))
 
 

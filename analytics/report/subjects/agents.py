@@ -18,6 +18,7 @@ def findings(survey: Survey) -> Iterator[Finding]:
             f"Agents hold {counted(total, 'false belief')} about where things are",
             f"In {label(row['room'])}, {label(row['subject'])} thinks that {_mistake(row)}",
             survey.command("query", "false-beliefs"),
+            about=("room", row["room"]),
         )
     for row in survey.declining.head(1).to_dicts():
         yield Finding(
@@ -27,6 +28,7 @@ def findings(survey: Survey) -> Iterator[Finding]:
             f"Its score is {row['score']:.2f} of 1, and its recent outcomes fall by more than "
             f"chance would give.{_others(survey.declining, 'skill')}",
             survey.command("query", "competence", "--agent", row["agent"]),
+            about=("agent", row["agent"]),
         )
     for row in survey.unhealthy.head(1).to_dicts():
         yield Finding(
@@ -36,6 +38,7 @@ def findings(survey: Survey) -> Iterator[Finding]:
             f"Its health is {row['score']:.2f} of 1, which makes its status {row['status']}."
             + _others(survey.unhealthy, "module"),
             survey.command("query", "health", "--agent", row["agent"]),
+            about=("agent", row["agent"]),
         )
 
 
@@ -58,7 +61,7 @@ def sections(survey: Survey) -> Iterator[Section]:
         survey.command("query", "false-beliefs"),
         [*_false_beliefs(survey)],
     )
-    yield Section("loops", "Open loops", survey.command("query", "loops"), [*_loops(survey)])
+    yield Section("loops", "Open loops", survey.command("query", "loops"), [*open_loops(survey)])
     yield Section(
         "competence",
         "Declining competence",
@@ -81,7 +84,7 @@ def _false_beliefs(survey: Survey) -> Iterator[Panel]:
     )
 
 
-def _loops(survey: Survey) -> Iterator[Panel]:
+def open_loops(survey: Survey) -> Iterator[Panel]:
     loops = survey.result("loops").sort("time", nulls_last=True, maintain_order=True)
     columns = ("time", "agent", "entity", "description", "priority")
     yield table("What agents still mean to follow up, the oldest first", loops, *columns)

@@ -99,6 +99,7 @@ def _stampers(survey: Survey) -> Iterator[Finding]:
             + f". The others said yes in {1 - row['others']:.0%}."
             + f" In all, {rows.height:,} engineers do so." * (rows.height > MOST_OF_A_KIND),
             survey.command("query", "yield", "--by", "engineer"),
+            about=("engineer", row["engineer"]),
         )
 
 

@@ -43,12 +43,17 @@ def _stories(survey: Survey) -> tuple[list[_Story], list[str]]:
     largest = largest.sort(~is_common, pl.col("dimension") == "overall", maintain_order=True)
     largest = largest.unique("place", keep="first", maintain_order=True)
     told = MOST_OF_A_KIND + (ALL_PLACES in largest["place"])
-    stories = []
-    for place, dimension in largest.head(told).select("place", "dimension").rows():
-        own = shifts.filter(place=place, dimension=dimension).sort(survey.timeline.clock)
-        onsets = own[survey.timeline.clock].to_list()
-        stories.append(_Story(place, dimension, onsets, [own["before"][0], *own["after"]]))
+    stories = [
+        _story(survey, *row) for row in largest.head(told).select("place", "dimension").rows()
+    ]
     return stories, largest["place"][told:].to_list()
+
+
+def _story(survey: Survey, place: str, dimension: str) -> _Story:
+    """With no shift, it has no levels."""
+    own = survey.shifts.filter(place=place, dimension=dimension).sort(survey.timeline.clock)
+    onsets = own[survey.timeline.clock].to_list()
+    return _Story(place, dimension, onsets, [*own["before"].head(1), *own["after"]])
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
@@ -65,7 +70,8 @@ def findings(survey: Survey) -> Iterator[Finding]:
                 detail += f" It shows at {counted(sharing.n_unique(), 'place')} taken alone."
         if others and story is stories[-1]:
             detail += f" {counted(len(others), 'more place has', 'more places have')} shifted."
-        yield Finding("trends", tone, f"{subject} {happened}", detail, command)
+        named = () if story.place == ALL_PLACES else (story.place,)
+        yield Finding("trends", tone, f"{subject} {happened}", detail, command, places=named)
 
 
 def _what_happened(survey: Survey, story: _Story) -> tuple[Literal["bad", "good", "plain"], str]:
@@ -127,6 +133,19 @@ def sections(survey: Survey) -> Iterator[Section]:
     yield Section("trends", "Trends", survey.command("query", "shifts"), panels)
 
 
+def history(survey: Survey, place: str) -> Panel:
+    """One place's pulls over time in each dimension, those that shifted first."""
+    own = survey.timeline.bins.filter(place=place)
+    shifted = survey.shifts.filter(pl.col("dimension") != "overall", place=place)["dimension"]
+    panels = {
+        name: _pulls(survey, _story(survey, place, name), is_half=False)
+        for name in dict.fromkeys([*shifted, *survey.dimensions])
+        if own[f"n.{name}"].sum()
+    }
+    note = next((panel.note for panel in panels.values()), "")
+    return Panel("Over time", note, {name: panel.views[""] for name, panel in panels.items()})
+
+
 def _pulls(survey: Survey, story: _Story, *, is_half: bool) -> Panel:
     clock, bins, left_out = survey.timeline
     n, total = pl.col(f"n.{story.dimension}"), pl.col(f"sum.{story.dimension}")
@@ -143,7 +162,8 @@ def _pulls(survey: Survey, story: _Story, *, is_half: bool) -> Panel:
         .sort("_point")
     )
     moments = [bins[clock][0], *story.onsets, bins[clock][-1]]
-    steps = list(zip(moments, [*story.levels, story.levels[-1]], strict=True))
+    levels = story.levels or [bins.select(total.sum() / n.sum()).item()]
+    steps = list(zip(moments, [*levels, levels[-1]], strict=True))
     each = counted(round(means["episodes"].sum() / means.height), "episode")
     return Panel(
         f"{'All places' if story.place == ALL_PLACES else label(story.place)}: {story.dimension}",
