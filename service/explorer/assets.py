@@ -1,13 +1,15 @@
 """The page's styles and scripts, and the policy under which it may use nothing else."""
 
+import re
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
 from xxhash import xxh64_hexdigest
 
+_EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"  # plotly.js fills an empty sheet
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    f"default-src 'none'; script-src 'self'; style-src 'self' {_EMPTY}; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _SHARED, _OWN = "beliefwax.analytics.report", "beliefwax.service.explorer"
@@ -30,6 +32,13 @@ def asset(name: str) -> Asset:
     media_type, *sources = _SOURCES[name]
     contents = (files(package).joinpath(file).read_bytes() for package, file in sources)
     return Asset(str(media_type), b"\n".join(contents))
+
+
+@cache
+def unwanted_styles() -> list[str]:
+    """plotly.js adds inline styles for its maps, unless it finds elements with these ids."""
+    found = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', asset("plotly.js").content)
+    return [each.decode() for each in found]
 
 
 @cache

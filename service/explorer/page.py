@@ -11,7 +11,7 @@ from jinja2 import ChoiceLoader, PackageLoader
 from beliefwax.analytics.report import Finding
 from beliefwax.analytics.report.page import TEMPLATES
 from beliefwax.analytics.report.parts import Panel, Section
-from beliefwax.service.explorer.assets import asset_address
+from beliefwax.service.explorer.assets import asset_address, unwanted_styles
 from beliefwax.service.explorer.drafts import State
 from beliefwax.service.explorer.links import Links, address
 from beliefwax.service.explorer.moments import UNITS, Moment, Span, whole_number
@@ -48,6 +48,7 @@ def render(
     ]
     return _TEMPLATES.get_template("explorer.html").render(
         asset=asset_address,
+        unwanted_styles=unwanted_styles(),
         links=links,
         state=state,
         store=store,
@@ -57,10 +58,17 @@ def render(
         heading=[Heading(MENU.get(current, "Search")), *every(Heading)][-1],
         sliders=[_slider(each.spans, when, links) for each in every(Slider)],
         notices=list(dict.fromkeys(every(Notice))),
-        findings=every(Finding),
+        findings=[_card(finding) for finding in every(Finding)],
         scenes=every(Scene),
         sections=sections,
         empty=VIEWS[links.path].empty,
+    )
+
+
+def _card(finding: Finding) -> Finding:
+    """Its link does what a query would."""
+    return (
+        finding._replace(command="") if finding.command.startswith("beliefwax query") else finding
     )
 
 

@@ -79,10 +79,10 @@ def records(standings: pl.DataFrame, median: float) -> View:
     return View([Cell("place"), Cell("", "plot"), Cell("verdict"), *numbers], rows)
 
 
-def boxes(opinion: pl.DataFrame, name: str = "place") -> View:
+def boxes(opinion: pl.DataFrame, weights: dict[str, float], name: str = "place") -> View:
     axis, rows = _Axis([*opinion["p10"], *opinion["p90"]], 0), []
     for row in opinion.to_dicts():
-        colour = BAD if row["median"] < 0 else GOOD
+        colour = BAD if row["median"] * (weights.get(row["dimension"]) or 1) < 0 else GOOD
         plot = axis.plot(
             axis.mark("range", row["p10"], row["p90"], colour),
             axis.mark("box", row["p25"], row["p75"], colour),

@@ -107,7 +107,7 @@ def levels(means: pl.DataFrame, steps: list[tuple[Any, float]], clock: str) -> V
     return _view(values, traces, means[clock])
 
 
-def lines(trend: pl.DataFrame, order: list[str], clock: str) -> View:
+def lines(trend: pl.DataFrame, order: list[str], clock: str, shape: str = "linear") -> View:
     """A line of `mean` by `period` for each place, coloured from the best to the worst."""
     last = max(1, len(order) - 1)
     colours = {place: LINES[at * (len(LINES) - 1) // last] for at, place in enumerate(order)}
@@ -120,7 +120,7 @@ def lines(trend: pl.DataFrame, order: list[str], clock: str) -> View:
             "x": _moments(means),
             "y": list(means.values()),
             "mode": "lines" if len(means) > 1 else "markers",
-            "line": {"color": colours[place], "width": 2.2},
+            "line": {"color": colours[place], "width": 2.2, "shape": shape},
             "hovertemplate": "%{y:+.4f}",
         }
         for place, means in own.items()

@@ -70,11 +70,12 @@ def sections(survey: Survey) -> Iterator[Section]:
         return shown.select("place").join(rows, on="place", maintain_order="left")
 
     opinion = in_rank_order(survey.result("places"))
+    weights = survey.rules.weights()
     spread = Panel(
         "How far agents agree",
         "A box holds the middle half of the agents, and its whiskers reach the middle 80%. The "
         f"line marks 0.{note}",
-        {name: charts.boxes(opinion.filter(dimension=name)) for name in survey.dimensions},
+        {name: charts.boxes(opinion.filter(dimension=name), weights) for name in survey.dimensions},
     )
     yield Section("spread", "Spread of opinion", survey.command("query", "places"), [spread])
     if survey.hearsay["hearsay_episodes"].sum():

@@ -72,7 +72,7 @@ def _history(survey: Survey, updates: pl.DataFrame) -> Panel:
     ).rename({clocks.get(clock, "episodes"): "period"})
     note = "A score starts at 0, unless the rules say otherwise, and each episode pulls on it."
     note += f" This shows it once in {counted(every, 'episode')}." * (every > 1)
-    view = charts.lines(lines, survey.dimensions, clock)
+    view = charts.lines(lines, survey.dimensions, clock, shape="hv")
     return Panel("The scores after each episode", note, {"": view})
 
 

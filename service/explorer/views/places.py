@@ -68,20 +68,19 @@ def _place(visit: Visit, name: str) -> Iterator[Part]:
         survey.command("query", "beliefs"),
         [scores(survey, "The agents who like it least", note, rows, 8)],
     )
-    yield Section("opinion", "Opinion and record", survey.command("query", "places"), [
-        Panel(
-            "How far agents agree",
-            "A box holds the middle half of the agents, and its whiskers reach the middle 80%.",
-            {"": charts.boxes(spread, "dimension")},
-        ),
-        *_record(survey),
-    ])  # fmt: skip
     clock = survey.timeline.clock
     shifts = table(
         "Shifts, the largest first", survey.shifts, "dimension", clock, "before", "after"
     )
     history = [trends.history(survey, place), shifts]
     yield Section("history", "History", survey.command("query", "shifts"), history)
+    agreement = Panel(
+        "How far agents agree",
+        "A box holds the middle half of the agents, and its whiskers reach the middle 80%.",
+        {"": charts.boxes(spread, rules.weights(), "dimension")},
+    )
+    panels = [agreement, *_record(survey)]
+    yield Section("opinion", "Opinion and record", survey.command("query", "places"), panels)
     if (heard := _by_dimension(survey, "hearsay"))["hearsay_episodes"].sum():
         sources = Panel(
             "What each mean score rests on",
@@ -108,8 +107,10 @@ def _by_dimension(survey: Survey, result: str) -> pl.DataFrame:
 
 
 def scores(survey: Survey, title: str, note: str, rows: pl.DataFrame, most: int) -> Panel:
-    """A heat map in pages, whose colours mean the same on each."""
-    extremes, weights = rows.select(pl.col(survey.dimensions).abs().max()), survey.rules.weights()
+    """A heat map in pages, whose colours mean the same in every column and on every page."""
+    largest = pl.max_horizontal(pl.col(survey.dimensions).abs().max())
+    extremes = rows.select(largest.alias(name) for name in survey.dimensions)
+    weights = survey.rules.weights()
     return first_of(
         rows, lambda some: Panel(title, note, {"": charts.heat_map(some, extremes, weights)}), most
     )
