@@ -5,7 +5,7 @@ from itertools import chain
 
 import polars as pl
 
-from beliefwax.analytics.folding import fold
+from beliefwax.analytics.folding import Slices, fold
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 
 Filter = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -24,6 +24,10 @@ class Excerpt(Ledgers):
     def parts(self, ledger: str) -> Iterator[pl.LazyFrame]:
         return (self._kept(ledger, part) for part in self._base.parts(ledger))
 
+    def slices(self, ledger: str) -> Slices:
+        pruned = [] if self.summary(ledger) is None else [self.outliving(ledger)]
+        return [*pruned, *self._unpruned_slices(ledger)]
+
     def gather(self, ledger: str, pick: Filter) -> pl.DataFrame:
         return self._base.gather(ledger, lambda rows: pick(self._kept(ledger, rows)))
 
@@ -34,7 +38,7 @@ class Excerpt(Ledgers):
         if aggregate.ledger not in self._filters:
             return self._base.present(aggregate)
         if aggregate.name not in self._reduced:
-            parts = map(aggregate.reduce, self.parts(aggregate.ledger))
+            parts = map(aggregate.reduce, self._unpruned_slices(aggregate.ledger))
             pruned = self.of_pruned(aggregate)
             self._reduced[aggregate.name] = fold(
                 parts if pruned is None else chain([pruned], parts), aggregate.reduce
@@ -44,6 +48,10 @@ class Excerpt(Ledgers):
     def present_for(self, aggregate: Aggregate, names: Sequence[str]) -> pl.LazyFrame:
         narrow = About(self._base, aggregate.ledger, aggregate.key[0], names)
         return Excerpt(narrow, self._filters).present(aggregate)
+
+    def _unpruned_slices(self, ledger: str) -> Slices:
+        slices = self._base.slices(ledger)[self.summary(ledger) is not None :]
+        return [self._kept(ledger, rows) for rows in slices]
 
     def _kept(self, ledger: str, rows: pl.LazyFrame) -> pl.LazyFrame:
         return self._filters[ledger](rows) if ledger in self._filters else rows

@@ -2,7 +2,7 @@
 const plotlyAddress = document.currentScript.dataset.plotly;
 const byId = (id) => document.getElementById(id);
 const CLOCKS = ["as_of", "as_of_tick", "read_by"];
-const SOON = 250, LIVE = 1000, RETRY = 2000, QUIET = 15000; // milliseconds between readings
+const SOON = 50, LIVE = 1000, RETRY = 2000, QUIET = 15000; // milliseconds between readings
 
 let request, timer, changes, plotly, dragged;
 let isDue = false, isLost = false, readAt = Date.now();

@@ -98,7 +98,10 @@ def _no_verdict(survey: Survey) -> Finding:
     else:
         headline = "There is too little evidence to compare places"
         detail = _ENOUGH
-    return Finding("places", "plain", headline, detail, survey.command("query", "track-record"))
+    command, only = survey.command("query", "track-record"), survey.standings["place"]
+    return Finding(
+        "places", "plain", headline, detail, command, places=tuple(only if places == 1 else ())
+    )
 
 
 def _disagreements(survey: Survey) -> Iterator[Finding]:
