@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from benchmarks.bench import Bench
 from benchmarks.cases import (
     embedded,
+    explorer,
     live,
     producing,
     queries,
@@ -33,6 +34,7 @@ CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "steady": live.steady,
     "idle": live.idle,
     "serving": serving.serving,
+    "explorer": explorer.views,
     "quiet-writes": upkeep.quiet_writes,
     "restart": upkeep.restart,
     "replay": upkeep.replay,

@@ -2,11 +2,12 @@
 
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import islice
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -30,22 +31,44 @@ def serving(bench: Bench) -> Iterator[Finding]:
     seconds = max(5, bench.sized(WATCH_SECONDS))
     total = 2 * held + seconds * EVENTS_A_SECOND + WAITED_POSTS
     episodes = (value for _, _, value in workload.records(total))
-    first, store = bench.folder("events") / "episodes.jsonl", bench.folder("store")
-    with first.open("wb") as file:
-        file.writelines(value + b"\n" for value in islice(episodes, held))
-    output_of([BELIEFWAX, "run", first, "--store", store])
+    store = store_of(bench, islice(episodes, held))
     singles = _bodies(episodes, WAITED_POSTS, 1)
-    trickle = _bodies(episodes, seconds * EVENTS_A_SECOND, EVENTS_A_SECOND // POSTS_A_SECOND)
+    trickle = trickle_of(episodes, seconds)
     batches = _bodies(episodes, held, BATCH)
 
-    [port] = free_ports(1)
-    with running([BELIEFWAX, "serve", "--store", store, "--port", str(port)], core=None) as server:
-        server.wait_until(lambda: _is_ready(port), "/readyz answers")
+    with served(store) as (server, port):
         yield from _waiting(port, singles)
         yield from _reading(port, server, trickle, workload.agents)
         yield from _batched(port, batches, held)
         yield from _idle(server, seconds / 2)
     check_counts(store, total)
+
+
+def store_of(bench: Bench, episodes: Iterable[bytes]) -> Path:
+    file, store = bench.folder("events") / "episodes.jsonl", bench.folder("store")
+    with file.open("wb") as lines:
+        lines.writelines(value + b"\n" for value in episodes)
+    output_of([BELIEFWAX, "run", file, "--store", store])
+    return store
+
+
+@contextmanager
+def served(store: Path) -> Iterator[tuple[Job, int]]:
+    """The server, once it is ready, and its port."""
+    [port] = free_ports(1)
+    with running([BELIEFWAX, "serve", "--store", store, "--port", str(port)], core=None) as server:
+        server.wait_until(lambda: _is_ready(port), "/readyz answers")
+        yield server, port
+
+
+def trickle_of(episodes: Iterator[bytes], seconds: int) -> list[bytes]:
+    return _bodies(episodes, seconds * EVENTS_A_SECOND, EVENTS_A_SECOND // POSTS_A_SECOND)
+
+
+def send_trickle(port: int, bodies: Iterable[bytes]) -> None:
+    with closing(_Client(HOST, port)) as client:
+        for body, _ in zip(bodies, _paced(POSTS_A_SECOND), strict=False):
+            client.post(body)
 
 
 def _waiting(port: int, bodies: list[bytes]) -> Iterator[Finding]:
@@ -64,17 +87,11 @@ def _waiting(port: int, bodies: list[bytes]) -> Iterator[Finding]:
 
 def _reading(port: int, server: Job, bodies: list[bytes], agents: int) -> Iterator[Finding]:
     """A read's time runs from when it was due, so a stall counts against all that it delays."""
-
-    def send() -> None:
-        with closing(_Client(HOST, port)) as client:
-            for body, _ in zip(bodies, _paced(POSTS_A_SECOND), strict=False):
-                client.post(body)
-
     rng = random.Random(SEED)
     delays: dict[str, list[float]] = {"beliefs": [], "best": []}
     began, cpu = time.monotonic(), server.cpu_seconds()
     with ThreadPoolExecutor() as threads, closing(_Client(HOST, port)) as client:
-        sending, times = threads.submit(send), _paced(READS_A_SECOND)
+        sending, times = threads.submit(send_trickle, port, bodies), _paced(READS_A_SECOND)
         while not sending.done():
             for name, own in delays.items():
                 due = next(times)
