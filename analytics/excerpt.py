@@ -1,11 +1,10 @@
 """Views of some of a store's rows. Every result works on them unchanged."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
 
 import polars as pl
 
-from beliefwax.analytics.folding import Slices, fold
+from beliefwax.analytics.folding import Slices
 from beliefwax.analytics.ledgers import Aggregate, Ledgers
 
 Filter = Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -38,10 +37,10 @@ class Excerpt(Ledgers):
         if aggregate.ledger not in self._filters:
             return self._base.present(aggregate)
         if aggregate.name not in self._reduced:
-            parts = map(aggregate.reduce, self._unpruned_slices(aggregate.ledger))
             pruned = self.of_pruned(aggregate)
-            self._reduced[aggregate.name] = fold(
-                parts if pruned is None else chain([pruned], parts), aggregate.reduce
+            self._reduced[aggregate.name] = aggregate.over(
+                self._unpruned_slices(aggregate.ledger),
+                None if pruned is None else pruned.collect(),
             )
         return self._reduced[aggregate.name].lazy()
 

@@ -11,7 +11,8 @@ import polars as pl
 from beliefwax.analytics.catalog import RESULTS
 from beliefwax.analytics.excerpt import About, Excerpt
 from beliefwax.analytics.ledgers import Ledgers
-from beliefwax.analytics.query import brief, likeliest, unknown
+from beliefwax.analytics.misspelling import likeliest
+from beliefwax.analytics.query import brief, unknown
 from beliefwax.analytics.report import Finding, Survey
 from beliefwax.analytics.report.parts import Section
 from beliefwax.schemas.errors import BeliefwaxError

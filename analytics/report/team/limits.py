@@ -19,8 +19,9 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
         f"{AGREEMENT.share:.0%}. One-sided answers ({one_sided:,} here) are counted and shown, "
         "and never enter a share: Claude Code's transcripts log only the permissions that were "
         "refused, and Codex logs requests without decisions. For Claude Code's approvals, set "
-        "these, have an OpenTelemetry collector write the events to a file, and import it.",
-        survey.command("import", "otel", "FILE"),
+        "these variables while the server below runs.",
+        survey.command("serve"),
         "CLAUDE_CODE_ENABLE_TELEMETRY=1\nOTEL_LOGS_EXPORTER=otlp\nOTEL_LOG_TOOL_DETAILS=1\n"
-        "OTEL_EXPORTER_OTLP_PROTOCOL=grpc\nOTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4317",
+        "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/json\n"
+        "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT=http://127.0.0.1:8642/v1/logs",
     )
