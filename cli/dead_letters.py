@@ -63,8 +63,8 @@ def export_dead_letters(
     for path, own_lines in lines.items():
         if left_out := len(by_file[path]) - len(own_lines):
             log.warning(
-                "%s: left out %s, being empty or not text; Avro needs --schema-registry, "
-                "and `beliefwax query dead-letters` has the bytes",
+                "%s: left out %s, being empty, a whole Arrow frame or not text; Avro needs "
+                "--schema-registry, and `beliefwax query dead-letters` has the bytes",
                 path,
                 counted(left_out, "record"),
             )

@@ -12,6 +12,7 @@ import pyarrow as pa
 from beliefwax.connectors.store.post_log import Entry, Post, next_entry, segments
 from beliefwax.schemas.arrays import Integers
 from beliefwax.schemas.decoding.tables import TableRows
+from beliefwax.schemas.frames.packing import to_frame
 from beliefwax.schemas.frames.rows import frame_rows
 from beliefwax.schemas.messages import Counters, Origin, Records
 
@@ -22,9 +23,7 @@ SOURCE = "(posted)"
 def to_post(stream: str, records: list[bytes] | pa.RecordBatch) -> Post:
     if isinstance(records, list):
         return Post(stream, len(records), records)
-    with pa.ipc.new_stream(frame := pa.BufferOutputStream(), records.schema) as writer:
-        writer.write_batch(records)
-    return Post(stream, len(records), frame=frame.getvalue().to_pybytes())
+    return Post(stream, len(records), frame=to_frame(records))
 
 
 def to_batches(entries: Iterable[Entry]) -> Iterator[Records | TableRows]:

@@ -22,9 +22,9 @@ from beliefwax.operators.runtime.outflow import to_arrow
 from beliefwax.operators.runtime.routing import route_step
 from beliefwax.operators.runtime.shard import SHARDS, Saved, Shard
 from beliefwax.schemas.catalog import STREAMS, ledgers
-from beliefwax.schemas.decoding.arrow_values import checked, simplified
 from beliefwax.schemas.decoding.tables import TableRows
 from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
+from beliefwax.schemas.frames.converting import is_table, pieces
 from beliefwax.schemas.ledgers import DEAD_LETTERS, PROGRESS
 from beliefwax.schemas.messages import Counters, Origin, Records, Rows
 from beliefwax.schemas.python_values import id_text, plain_value, several, to_json
@@ -71,7 +71,7 @@ class Models:
         """Apply events in order, and give each one's outcome. An invalid one is `refused`.
 
         `events` is a dict or a typed event, several of them, or a table: a Polars, pandas or
-        Arrow frame, or NumPy's structured array.
+        Arrow frame, NumPy's structured array, or a dict of arrays.
         """
         if stream not in STREAMS:
             raise BeliefwaxError(f"`{stream}` is not a stream; use {', '.join(STREAMS)}")
@@ -123,12 +123,8 @@ class Models:
         return Shard(self._models[model], self._manifest.shards, self._rules, saved)
 
     def _polled(self, stream: str, events: Any) -> Records | TableRows:
-        if isinstance(events, pl.LazyFrame):
-            events = events.collect()
-        elif isinstance(events, np.ndarray) and events.dtype.names:
-            events = pl.from_numpy(events)
-        if hasattr(events, "__arrow_c_stream__"):
-            table = _one_batch(events)
+        if is_table(events):
+            table = next(pieces(events, stream, whole=True), pa.record_batch({}))
             offsets = np.arange(len(table)) + self._read + 1
             return TableRows(
                 stream,
@@ -220,9 +216,3 @@ def _outcomes_in(rows: Rows) -> dict[int, Outcome]:
         )
         return {offset: Outcome(ended, why) for offset, ended, why in events if ended != "refused"}
     return {}
-
-
-def _one_batch(frame: Any) -> pa.RecordBatch:
-    table = pa.table(frame)
-    columns = [checked(simplified(column.combine_chunks())) for column in table.columns]
-    return pa.record_batch(columns, table.column_names)

@@ -86,8 +86,8 @@ class Producer:
         """Queue a table of one stream's events as Arrow, with no Python object for each.
 
         `frame` is a DataFrame of Polars or pandas, anything else with the Arrow C stream
-        interface, or a dict of NumPy arrays. Its columns are named after the stream's fields.
-        Each key's rows stay in order, also with the events that `send` is given.
+        interface, NumPy's structured array, or a dict of arrays. Its columns are named after the
+        stream's fields. Each key's rows stay in order, also with the events given to `send`.
 
         The flow judges the rows, and keeps a bad one as a dead letter. `InvalidEvent` means that
         the columns are unfit or a row is too large, and the producer may go on.

@@ -16,7 +16,8 @@ from beliefwax.schemas.decoding.layout import Layout
 from beliefwax.schemas.decoding.matched import leaves
 from beliefwax.schemas.decoding.normalise import plain
 from beliefwax.schemas.errors import InvalidEvent
-from beliefwax.schemas.frames.packing import pack, pieces
+from beliefwax.schemas.frames.converting import pieces
+from beliefwax.schemas.frames.packing import pack
 from beliefwax.schemas.python_values import id_text
 
 _FRAME_BYTES = 1_000_000  # larger ones gain nothing, and would not fit one fetch

@@ -1,4 +1,4 @@
-"""Feeds damaged events to every model, and damaged files to every format: `make fuzz`.
+"""Feeds damaged events to every model, and damaged files and frames to their readers: `make fuzz`.
 
 A crash is any exception but a refusal. Usage: python -m tests.fuzz [SECONDS]
 """
@@ -14,20 +14,25 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from beliefwax.connectors.files.formats import Chunk, Digest, content, read_chunks
+from beliefwax.connectors.mapping.frames import as_text
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.schemas.decoding import tables
 from beliefwax.schemas.decoding.batches import decode
-from beliefwax.schemas.errors import BeliefwaxError
+from beliefwax.schemas.errors import BeliefwaxError, InvalidEvent
+from beliefwax.schemas.frames.rows import frame_rows
+from beliefwax.schemas.frames.unpacking import unpack
 from beliefwax.schemas.rules import load_rules
 from tests.support import Operator, beliefwax, encode
 
@@ -42,6 +47,7 @@ SNIPPETS = [
     b"[" * 70,
     b"}{",
 ]
+SIZES = [2**7, 2**15, 2**16 - 1, 2**24, 2**31 - 1, 2**31, 2**32 - 8, 2**32 - 1]
 FORMATS = ("jsonl", "json", "csv", "tsv", "parquet", "jsonl.gz", "csv.zst")
 
 RULES = load_rules()
@@ -112,22 +118,52 @@ def as_file(events, form):
         return b"".join(encode(event) + b"\n" for event in events)
     if form == "json":
         return json.dumps(events, indent=1).encode()
+    if form == "parquet":
+        pq.write_table(as_table(events), file := io.BytesIO())
+        return file.getvalue()
     names = list(dict.fromkeys(name for event in events for name in event))
     rows = [[as_cell(event.get(name)) for name in names] for event in events]
-    if form == "parquet":
-        columns = []
-        for index, name in enumerate(names):
-            try:
-                column = pa.array([event.get(name) for event in events])
-                pq.write_table(pa.table([column], [name]), io.BytesIO())
-            except (pa.ArrowException, OverflowError, UnicodeError):  # no one type fits
-                column = pa.array([row[index] for row in rows])
-            columns.append(column)
-        pq.write_table(pa.table(columns, names), file := io.BytesIO())
-        return file.getvalue()
     text = io.StringIO()
     csv.writer(text, delimiter="\t" if form == "tsv" else ",").writerows([names, *rows])
     return text.getvalue().encode()
+
+
+def as_table(events):
+    columns = {}
+    for name in dict.fromkeys(name for event in events for name in event):
+        try:
+            columns[name] = pa.array([event.get(name) for event in events])
+            pq.write_table(pa.table({name: columns[name]}), io.BytesIO())
+        except (pa.ArrowException, OverflowError, UnicodeError):  # no one type fits
+            columns[name] = pa.array([as_cell(event.get(name)) for event in events])
+    return pa.table(columns)
+
+
+def as_frame(table, compression=None, rows=None):
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(sink := io.BytesIO(), table.schema, options=options) as writer:
+        writer.write_table(table, rows)
+    return sink.getvalue()
+
+
+def encoded(draw, column):
+    """As other writers hold text."""
+    if column.type != pa.string():
+        return column
+    ways = [lambda text: text, pc.dictionary_encode, pc.run_end_encode]
+    ways += [partial(pc.cast, target_type=kind) for kind in (pa.string_view(), pa.large_string())]
+    return draw(st.sampled_from(ways))(column)
+
+
+def damage_numbers(draw, data):
+    """In place, since a frame is all lengths and offsets, and one that is cut is refused early."""
+    data = bytearray(data)
+    for _ in range(draw(st.integers(0, 3))):
+        at = draw(st.randoms(use_true_random=True)).randrange(0, len(data) - 4, 2)
+        number = draw(st.sampled_from(SIZES) | st.integers(0, 64))
+        width = draw(st.sampled_from([1, 2, 4]))
+        data[at : at + width] = number.to_bytes(4, "little")[:width]
+    return bytes(data)
 
 
 def as_cell(value):
@@ -180,17 +216,36 @@ def fuzz_files(stream, form, data):
         apply(*polls)
 
 
+@given(streams, st.sampled_from([None, "lz4", "zstd"]), st.data())
+def fuzz_frames(stream, compression, data):
+    events = some_events(data.draw, stream)
+    damage_fields(data.draw, stream, events)
+    table = as_table(events)
+    table = pa.table([encoded(data.draw, column) for column in table.columns], table.column_names)
+    frame = damage_numbers(data.draw, as_frame(table, compression, data.draw(st.integers(4, 12))))
+    frame = damage_bytes(data.draw, frame) if data.draw(st.integers(0, 9)) == 9 else frame
+    done["frames"] += 1
+    try:
+        columns = unpack(frame, stream)
+    except InvalidEvent:
+        return
+    rows = frame_rows(stream, "fuzz", columns, np.arange(len(columns)))
+    with patch.object(tables, "_FEW_ROWS", 0):
+        assert decode(rows).refused == decode(rows.as_json()).refused, "two judges"
+        apply(rows, *filter(len, [as_text(rows, columns.schema.names)]))
+
+
 def main(seconds):
     logging.disable()
     samples()
     deadline = time.monotonic() + seconds
     patient = settings(max_examples=200, deadline=None, database=None)
     patient = settings(patient, suppress_health_check=list(HealthCheck), print_blob=True)
-    targets = [patient(target) for target in (fuzz_records, fuzz_files)]
+    targets = [patient(target) for target in (fuzz_records, fuzz_files, fuzz_frames)]
     while time.monotonic() < deadline:
         for target in targets:
             target()
-    print(f"No crash in {seconds:g} s: {done['records']:,} records, {done['files']:,} files.")
+    print(f"No crash in {seconds:g} s:", ", ".join(f"{n:,} {what}" for what, n in done.items()))
 
 
 if __name__ == "__main__":

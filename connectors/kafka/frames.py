@@ -10,6 +10,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from beliefwax.connectors.kafka.admin import Partition
+from beliefwax.connectors.kafka.wire import header_frame
 from beliefwax.schemas.arrays import Indices
 from beliefwax.schemas.errors import InvalidEvent
 from beliefwax.schemas.frames import MARKER
@@ -44,8 +45,9 @@ class Frames:
         from beliefwax.schemas.frames.unpacking import unpack  # loads pyarrow
 
         for taken, message in enumerate(messages, 1):
-            if message.error() or not (value := message.value() or b"").startswith(MARKER):
-                continue
+            value = message.value() or b""
+            if message.error() or not value.startswith(MARKER) or header_frame(message):
+                continue  # Avro can begin with any bytes, where a header names its schema
             where, offset = (message.topic(), message.partition()), message.offset()
             [stream] = self._streams.get(where[0], [None])
             try:

@@ -29,17 +29,17 @@ def framed_values(messages: list[Any], *, has_registry: bool) -> Iterable[bytes 
     Headers are slow to read. With no registry they can only improve a dead letter, so then the
     first message speaks for the rest, and JSON is left as it is.
     """
-    if not (has_registry or _header_frame(messages[0])):
+    if not (has_registry or header_frame(messages[0])):
         return map(Message.value, messages)
     return (
         value
         if value is None or (not has_registry and value.startswith(b"{"))
-        else _header_frame(message) + value
+        else header_frame(message) + value
         for message, value in zip(messages, map(Message.value, messages), strict=True)
     )
 
 
-def _header_frame(message: Any) -> bytes:
+def header_frame(message: Any) -> bytes:
     try:
         headers = dict(message.headers() or ())
     except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8

@@ -15,6 +15,7 @@ from beliefwax.schemas.arrays import Integers
 from beliefwax.schemas.decoding import arrow_values
 from beliefwax.schemas.decoding.matched import Matched, OwnRows
 from beliefwax.schemas.decoding.tables import TableRows
+from beliefwax.schemas.frames.packing import to_frame
 
 
 class TableInfo(NamedTuple):
@@ -183,10 +184,7 @@ def pack(chunk: AnyChunk) -> bytes:
     if isinstance(chunk, Chunk):
         packed = (chunk.values, chunk.lines.tolist(), chunk.refused, None)
     else:
-        sink: Any = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, chunk.columns.schema) as writer:
-            writer.write_batch(chunk.columns)
-        table = (chunk.info, sink.getvalue().to_pybytes())
+        table = (chunk.info, to_frame(chunk.columns))
         packed = (chunk.texts, chunk.lines.tolist(), chunk.refused, table)
     return msgspec.msgpack.encode(packed)
 
