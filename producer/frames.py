@@ -20,6 +20,7 @@ from beliefwax.schemas.frames.converting import pieces
 from beliefwax.schemas.frames.packing import pack
 from beliefwax.schemas.python_values import id_text
 
+_UNHASHED = (pa.decimal32(1).id, pa.decimal64(1).id)
 _FRAME_BYTES = 1_000_000  # larger ones gain nothing, and would not fit one fetch
 
 
@@ -72,7 +73,7 @@ class FrameSender:
         key = (_key_field(self._stream),)
         name, (at, *inner) = next(found[f.column] for f in layout.fields if f.path == key)
         keys = pc.struct_field(rows.column(at), inner) if inner else rows.column(at)
-        if keys.type.num_fields:
+        if pa.types.is_nested(keys.type) or keys.type.id in _UNHASHED:
             raise InvalidEvent(f"{name}: expected text or whole numbers, got {keys.type}")
         return keys
 
@@ -87,7 +88,8 @@ def partitions_of(keys: pa.Array, count: int) -> Indices:
         cells = arrow_values.python_values(encoded.dictionary.cast(keys.type))
         texts = [id_text(plain(cell)).encode() for cell in cells]
     of_distinct = np.fromiter(map(murmur2, texts, repeat(count)), np.intp, len(texts))
-    return of_distinct[np.asarray(encoded.indices)]
+    codes: Indices = encoded.indices.to_numpy()
+    return of_distinct[codes]
 
 
 class _FieldNames:

@@ -94,7 +94,8 @@ class _Converter:
         is_doubtful = np.zeros(self._rows, np.bool_)
         keys = [field.path[1:2] for field in members]
         for field, key in zip(members, keys, strict=True):
-            if len(field.path) == 2 and (found := self._by_kernel(field)):
+            is_free = isinstance(field.kind, inspect.AnyType)  # only then a kernel gives JSON
+            if len(field.path) == 2 and is_free and (found := self._by_kernel(field)):
                 part = _spliced(found.values, 0, 0, f",{to_json(key[0]).decode()}:")
             else:
                 found = self._by_judge(field, name)

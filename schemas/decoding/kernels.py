@@ -37,14 +37,14 @@ class Converted(NamedTuple):
 
 def convert(field: Field, cells: pa.Array, mark: str | None) -> Converted | None:
     """A free-form member, such as `details.wait_ticks`, is given as its JSON text."""
-    kind = field.kind
+    kind, is_exact_text = field.kind, field.is_exact and cells.type == pa.string()
     match kind:
         case inspect.StrType(pattern=None):
             return _texts(kind, cells, field.is_exact)
         case inspect.IntType(multiple_of=None) | inspect.FloatType(multiple_of=None):
-            return _numbers(kind, cells, mark)
+            return None if is_exact_text else _numbers(kind, cells, mark)
         case inspect.DateTimeType():
-            return _times(cells)
+            return None if is_exact_text and _has_no_values(cells) else _times(cells)
         case inspect.CollectionType() if is_text_list(kind):
             return _lists(kind, cells)
         case inspect.AnyType():
@@ -160,6 +160,10 @@ def _matching(texts: pa.Array, pattern: str) -> pa.Array | None:
     """With null for what is absent, if all the others match."""
     texts = _without_no_values(texts)
     return None if pc.match_substring_regex(texts, pattern).false_count else texts
+
+
+def _has_no_values(texts: pa.Array) -> bool:
+    return bool(_without_no_values(texts).null_count > texts.null_count)
 
 
 def _without_no_values(texts: pa.Array) -> pa.Array:

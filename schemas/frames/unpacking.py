@@ -20,6 +20,7 @@ _OPTIONS = pa.ipc.IpcReadOptions(
     use_threads=False, ensure_alignment=pa.ipc.Alignment.DataTypeSpecific
 )
 _UNREAD = (pa.UnionType, pa.ListViewType, pa.LargeListViewType, pa.RunEndEncodedType)
+_MAX_SCALE = 76  # the most digits of a decimal; Arrow itself checks only the precision
 _TOO_MANY_ROWS = f"the frame has more than the limit of {MAX_ROWS:,} rows; send several"
 _TOO_LARGE = f"the frame unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB"
 
@@ -135,6 +136,8 @@ def _unread_types(kind: pa.DataType, *, is_column: bool = False) -> Iterator[pa.
             yield kind
         yield from _unread_types(values)
     elif isinstance(kind, _UNREAD) or types.is_interval(kind):
+        yield kind
+    elif types.is_decimal(kind) and abs(kind.scale) > _MAX_SCALE:
         yield kind
     else:
         for at in range(kind.num_fields):
