@@ -25,11 +25,11 @@ from beliefwax.connectors.reader import Reader
 from beliefwax.connectors.store import names
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.connectors.store.sink import Destination, LedgerWriter, PostsCommitted, WriterState
-from beliefwax.flows.exchange import Exchange
-from beliefwax.flows.exchange.parts import in_each_part
 from beliefwax.flows.process.gauges import Gauges
 from beliefwax.flows.settings import Plan, RunSettings
 from beliefwax.flows.shard_logic import ShardLogic
+from beliefwax.flows.shuffle import Shuffle
+from beliefwax.flows.shuffle.parts import in_each_part
 from beliefwax.flows.source import Item, PostedPartition, Schedule, SourcePartition
 from beliefwax.operators.catalog import build_models
 from beliefwax.operators.runtime.decode import DecodeStep
@@ -106,15 +106,15 @@ def build_dataflow(worker: Worker) -> Dataflow:
     def step(name: str, up: Stream[Any], function: Callable[..., Iterable[Any]]) -> Stream[Any]:
         return op.flat_map_batch(name, up, worker.reporting(lambda items: list(function(items))))
 
-    exchange = Exchange(worker.index, worker.processes, manifest.shards, step)
+    shuffle = Shuffle(worker.index, worker.processes, manifest.shards, step)
     eraser, renamed = manifest.eraser(), manifest.eraser(manifest.replayed_subjects)
 
-    records = op.input(names.SOURCE_STEP, flow, _Source(worker, models, exchange))
-    mapped = step("map", exchange.deal(records), in_each_part(map_step))
+    records = op.input(names.SOURCE_STEP, flow, _Source(worker, models, shuffle))
+    mapped = step("map", shuffle.deal(records), in_each_part(map_step))
     events = step("decode", mapped, in_each_part(DecodeStep()))
     wanted = step("forget", events, in_each_part(partial(forget_step, eraser, renamed)))
     prepared = step("prepare", wanted, in_each_part(partial(prepare_step, models, eraser)))
-    routed = step("split", exchange.gather(prepared), partial(split_step, models, manifest.shards))
+    routed = step("split", shuffle.gather(prepared), partial(split_step, models, manifest.shards))
     # Dead letters, counts and signals pass the models by: a stateless step never holds one back.
     outputs = [step("past_the_models", routed, partial(_bound_for, None))]
     for name, model in models.items():
@@ -162,14 +162,14 @@ def _to_writers(worker: Worker, items: list[tuple[str, Any]]) -> list[tuple[str,
 
 
 class _Source(FixedPartitionedSource[Item, Any]):
-    def __init__(self, worker: Worker, models: dict[str, Model[Any]], exchange: Exchange) -> None:
+    def __init__(self, worker: Worker, models: dict[str, Model[Any]], shuffle: Shuffle) -> None:
         self._worker = worker
         settings = worker.settings
         poll_interval = min(0.4, settings.checkpoint_every / 4)
         self._schedule = Schedule(
             {stream: models[model].batch_size for stream, model in MODEL_OF.items()},
             lambda: worker.stopping,
-            exchange.is_full,
+            shuffle.is_full,
             poll_interval,
             # A server's short interval is for a trickle. A backlog would be all checkpoints.
             batch_seconds=max(5 * poll_interval, 1.0 if settings.takes_posts else 0),

@@ -135,9 +135,11 @@ def _unread_types(kind: pa.DataType, *, is_column: bool = False) -> Iterator[pa.
         if values.num_fields or isinstance(values, pa.BaseExtensionType | pa.DictionaryType):
             yield kind
         yield from _unread_types(values)
-    elif isinstance(kind, _UNREAD) or types.is_interval(kind):
-        yield kind
-    elif types.is_decimal(kind) and abs(kind.scale) > _MAX_SCALE:
+    elif (
+        isinstance(kind, _UNREAD)
+        or types.is_interval(kind)
+        or (types.is_decimal(kind) and abs(kind.scale) > _MAX_SCALE)
+    ):
         yield kind
     else:
         for at in range(kind.num_fields):

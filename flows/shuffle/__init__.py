@@ -12,15 +12,15 @@ import bytewax.operators as op
 from bytewax.dataflow import Stream
 from bytewax.operators import StatefulBatchLogic
 
-from beliefwax.flows.exchange.parts import Addressed, Dealer, Gatherer, Part, Scatterer
-from beliefwax.flows.exchange.placement import key_of, process_of
+from beliefwax.flows.shuffle.parts import Addressed, Dealer, Gatherer, Part, Scatterer
+from beliefwax.flows.shuffle.placement import key_of, process_of
 
 Step = Callable[[str, Stream[Any], Callable[..., Iterable[Any]]], Stream[Any]]
 
 _IN_FLIGHT = 2  # batches, so that the other processes have one to decode while the next is read
 
 
-class Exchange:
+class Shuffle:
     """One process's end of it. It holds nothing when an epoch ends, so it saves nothing."""
 
     def __init__(self, index: int, processes: int, shards: int, step: Step) -> None:

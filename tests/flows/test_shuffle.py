@@ -18,8 +18,8 @@ from beliefwax.connectors.files.inputs import FileInputs
 from beliefwax.connectors.files.once import read_once
 from beliefwax.connectors.mapping.spec import load_map
 from beliefwax.connectors.mapping.step import apply_map, map_step
-from beliefwax.flows.exchange.parts import Dealer, Gatherer, Part, Scatterer
-from beliefwax.flows.exchange.placement import process_of
+from beliefwax.flows.shuffle.parts import Dealer, Gatherer, Part, Scatterer
+from beliefwax.flows.shuffle.placement import process_of
 from beliefwax.operators.runtime.batch import whole
 from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.messages import Records, Signal
