@@ -20,7 +20,6 @@ _OPTIONS = pa.ipc.IpcReadOptions(
     use_threads=False, ensure_alignment=pa.ipc.Alignment.DataTypeSpecific
 )
 _UNREAD = (pa.UnionType, pa.ListViewType, pa.LargeListViewType, pa.RunEndEncodedType)
-_MAX_SCALE = 76  # the most digits of a decimal; Arrow itself checks only the precision
 _TOO_MANY_ROWS = f"the frame has more than the limit of {MAX_ROWS:,} rows; send several"
 _TOO_LARGE = f"the frame unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB"
 
@@ -135,12 +134,13 @@ def _unread_types(kind: pa.DataType, *, is_column: bool = False) -> Iterator[pa.
         if values.num_fields or isinstance(values, pa.BaseExtensionType | pa.DictionaryType):
             yield kind
         yield from _unread_types(values)
-    elif (
-        isinstance(kind, _UNREAD)
-        or types.is_interval(kind)
-        or (types.is_decimal(kind) and abs(kind.scale) > _MAX_SCALE)
-    ):
+    elif isinstance(kind, _UNREAD) or types.is_interval(kind) or _has_vast_scale(kind):
         yield kind
     else:
         for at in range(kind.num_fields):
             yield from _unread_types(kind.field(at).type)
+
+
+def _has_vast_scale(kind: pa.DataType) -> bool:
+    """A decimal has 76 digits at most, but Arrow checks only its precision."""
+    return bool(types.is_decimal(kind) and abs(kind.scale) > 76)

@@ -15,11 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 from beliefwax.analytics import Store
+from beliefwax.producer import Producer
 from beliefwax.producer.simulator import simulate
 from beliefwax.schemas.catalog import STREAMS
 from deploy.local.broker import create_topic
 from tests.faults.harness import Flow, assert_undisturbed, last_published, producer
 from tests.faults.inject.sitecustomize import STEPS
+from tests.fuzz import as_table
 from tests.support import beliefwax, write_lines
 
 KILLS = int(os.environ.get("CHAOS_KILLS", "14"))
@@ -29,13 +31,16 @@ PORTIONS_PER_KILL = 12
 
 
 class Feeder:
-    """Deals the simulation out in small portions, with repeats and bad records among them."""
+    """Deals the simulation out in small portions, with repeats and bad records among them.
+
+    Every second portion goes to Kafka as Arrow.
+    """
 
     def __init__(self, folder, address, prefix, chance):
         simulate(folder / "simulated", events=400 * KILLS, agents=150, seed=SEED)
         self.files = [folder / f"{stream}.jsonl" for stream in STREAMS if stream not in KAFKA_KEYS]
         self._folder, self._prefix, self._chance = folder, prefix, chance
-        self._client = producer(address)
+        self._client, self._framer = producer(address), Producer(address, prefix)
         self._portions = defaultdict(list)
         for stream in STREAMS:
             lines = (folder / "simulated" / f"{stream}.jsonl").read_bytes().splitlines()
@@ -51,7 +56,10 @@ class Feeder:
         """The next portion, if it is numbered below `before`."""
         if not self._portions or min(self._portions) >= before:
             return False
-        for stream, line in self._portions.pop(min(self._portions)):
+        portion = self._portions.pop(number := min(self._portions))
+        if number % 2:
+            portion = self._send_frames(portion)
+        for stream, line in portion:
             copies = [line, *self._chance.choices([[], [line], [line[1:]]], [94, 4, 2])[0]]
             if stream in KAFKA_KEYS:
                 for copy in copies:
@@ -62,6 +70,15 @@ class Feeder:
         assert self._client.flush(60) == 0
         return True
 
+    def _send_frames(self, portion):
+        """Gives what is left for the files."""
+        for stream in KAFKA_KEYS:
+            if events := [json.loads(line) for own, line in portion if own == stream]:
+                odd = [self._chance.choice(events), events[0] | {"ms": -1}]
+                self._framer.send_frame(stream, as_table(events + odd))
+        self._framer.flush()
+        return [(stream, line) for stream, line in portion if stream not in KAFKA_KEYS]
+
 
 def look_on(store, over):
     """Gives how often the rows were seen to grow. They must never repeat or vanish."""
@@ -70,7 +87,8 @@ def look_on(store, over):
         is_last = over.wait(0.3)
         rows = Store(store).ledger("belief_updates")
         now = set(rows.drop("tags").hash_rows())
-        assert not rows.select("source", "partition", "offset", "place").is_duplicated().any()
+        origins = rows.select("source", "partition", "offset", "episode_id", "place")
+        assert not origins.is_duplicated().any()
         assert seen <= now
         seen, growths = now, growths + (seen != now)
     return growths
