@@ -10,6 +10,7 @@ from benchmarks.cases import (
     producing,
     queries,
     retention,
+    scaling,
     serving,
     tables,
     throughput,
@@ -18,7 +19,7 @@ from benchmarks.cases import (
 from benchmarks.findings import Finding
 
 CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
-    "two-processes": throughput.two_processes,
+    "two-processes": scaling.two_processes,
     "long-backlog": throughput.long_backlog,
     "million-beliefs": throughput.million_beliefs,
     "hot-belief": throughput.hot_belief,

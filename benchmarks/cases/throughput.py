@@ -10,16 +10,6 @@ from benchmarks.workloads import DELTAS, QUEEN, SCENES, USUAL, VITALS, Episodes,
 BACKLOG = 300_000
 
 
-def two_processes(bench: Bench) -> Iterator[Finding]:
-    """Either may use both cores, so that the second process is the only difference."""
-    entrants = {
-        f"--processes {n}": bench.entrant(USUAL, BACKLOG, "--processes", str(n), core=None)
-        for n in (1, 2)
-    }
-    one, two = race(entrants, bench.rounds).values()
-    yield Finding("rate against one process", two.rate / one.rate, "times", "at least", 1.3)
-
-
 def long_backlog(bench: Bench) -> Iterator[Finding]:
     """The margin is narrow, so the usual backlog is measured again, right beside the long one."""
     sizes = {"usual": BACKLOG, "long": 10 * BACKLOG}

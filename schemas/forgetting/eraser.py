@@ -112,12 +112,18 @@ class Eraser:
 
     def dead_letters(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The row stays, since it was counted."""
-        is_erased = np.fromiter(map(self._may_be_own, batch["record"].to_pylist()), np.bool_)
-        for name, erased in (("record", b""), ("reason", ERASED)) if is_erased.any() else ():
-            batch = with_column(
-                batch, name, pc.if_else(is_erased, pa.scalar(erased, batch[name].type), batch[name])
-            )
+        records, reasons = batch["record"].to_pylist(), batch["reason"].to_pylist()
+        is_own = np.fromiter(map(self._may_be_own, records), np.bool_)
+        may_quote = np.fromiter(map(self._may_quote, records, reasons), np.bool_)
+        for name, which, blank in ("record", is_own, b""), ("reason", is_own & may_quote, ERASED):
+            if which.any():
+                column = pc.if_else(which, pa.scalar(blank, batch[name].type), batch[name])
+                batch = with_column(batch, name, column)
         return batch
+
+    def _may_quote(self, record: bytes, reason: str) -> bool:
+        """The reason for refusing a whole frame has no cell in it."""
+        return not record.startswith(MARKER) or self.mentions.is_in(reason.encode())
 
     def _may_be_own(self, record: bytes) -> bool:
         """One that cannot be parsed does not say whose it is, so there a mention is enough."""

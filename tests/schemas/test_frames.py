@@ -87,36 +87,33 @@ def test_columns_are_judged_as_json_is(stream, events, monkeypatch):
     assert decoded(stream, pa.RecordBatch.from_pylist(events)) == from_json(stream, events)
 
 
-def bombs():
-    text, same = pa.array(["x" * 2**16]), np.zeros(2**14, np.int8)
-    ends = pa.array([len(same)], pa.int32())
-    return {
-        "compressed": pa.array([bytes(65 * 2**20)]),
-        "dictionary": pa.DictionaryArray.from_arrays(same, text),
-        "runs": pa.RunEndEncodedArray.from_arrays(ends, text),
-        "views": pa.array(
-            pl.Series(text).gather(same).to_arrow(compat_level=pl.CompatLevel.newest())
-        ),
-        "nulls": pa.ListArray.from_arrays([0, 2**30], pa.nulls(2**30)),
-    }
+TEXT, SAME = pa.array(["x" * 2**16]), np.zeros(2**11, np.int8)
+BOMBS = {
+    "compressed": lambda: TEXT.take(SAME),
+    "dictionary": lambda: pa.DictionaryArray.from_arrays(SAME, TEXT),
+    "runs": lambda: pa.RunEndEncodedArray.from_arrays([len(SAME)], TEXT),
+    "views": lambda: pa.chunked_array(pl.Series(TEXT).gather(SAME)),
+    "nulls": lambda: pa.ListArray.from_arrays([0, 2**25], pa.nulls(2**25)),
+}
+POOLS = []  # a pool must outlive its buffers
 
 
-@pytest.mark.parametrize("kind", ["compressed", "dictionary", "runs", "views", "nulls"])
+@pytest.mark.parametrize("kind", BOMBS)
 def test_a_small_frame_that_unpacks_past_the_limit_is_refused_unopened(kind):
-    frame = as_frame(pa.table({"role": bombs()[kind]}), "zstd")
+    frame = as_frame(pa.table({"role": BOMBS[kind]()}), "zstd")
+    large = as_frame(pa.table({"role": ["x" * 2**21]}), "zstd")
     assert len(frame) < 100_000
     usual = pa.default_memory_pool()
-    pa.set_memory_pool(watched := pa.proxy_memory_pool(usual))
+    POOLS.append(pa.proxy_memory_pool(usual))
+    pa.set_memory_pool(POOLS[-1])
     try:
         with pytest.raises(InvalidEvent, match="unpacks to more than the limit of 64 MiB"):
             unpack(frame, "episodes")
+        assert POOLS[-1].max_memory() < 2**20
+        unpack(large, "episodes")
+        assert POOLS[-1].max_memory() > 2**20
     finally:
         pa.set_memory_pool(usual)
-        _POOLS.append(watched)
-    assert watched.max_memory() < 2**22
-
-
-_POOLS = []  # a pool must outlive its buffers
 
 
 def test_a_frame_that_is_refused_whole_says_why():

@@ -113,8 +113,10 @@ def test_a_bad_row_is_one_dead_letter_that_can_be_fixed_and_sent_again(broker, p
     assert letters["position"].str.split("@").list.last().to_list() == ["1#3", "1#250", "2"]
     assert letters["record"][2] == damaged
 
-    beliefwax("forget", "--agent", events[3]["owner_agent_id"], "--store", store, "--yes")
-    assert Store(store).query("dead-letters")["record"].bin.size().sign().to_list() == [0, 1, 0]
+    beliefwax("forget", "--agent", events[3]["owner_agent_id"], "--store", store)
+    letters = Store(store).query("dead-letters")
+    assert list(map(bool, letters["record"])) == [False, True, False]
+    assert letters["reason"][2] == "the Arrow stream is cut short or damaged"
     beliefwax("export-dead-letters", fixes, "--store", store)
     file = fixes / "episodes.jsonl"
     assert json.loads(file.read_text()) == events[250]
