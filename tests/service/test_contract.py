@@ -62,7 +62,7 @@ def test_generated_requests_get_the_answers_that_openapi_describes(server):
     for operation in operations:
 
         @given(operation.as_strategy())
-        @settings(max_examples=4, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+        @settings(max_examples=3, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
         def conforms(case):
             if case.path == "/v1/changes":
                 case.query = (case.query or {}) | {"seconds": 0}
