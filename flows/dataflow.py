@@ -42,6 +42,7 @@ from beliefwax.schemas.messages import Counters, Rows, Signal
 
 T = TypeVar("T")
 
+_SHORT_EPOCH = 0.5  # seconds
 _CALLBACKS = ("next_batch", "on_batch", "write_batch", "snapshot")
 
 
@@ -165,7 +166,9 @@ class _Source(FixedPartitionedSource[Item, Any]):
     def __init__(self, worker: Worker, models: dict[str, Model[Any]], shuffle: Shuffle) -> None:
         self._worker = worker
         settings = worker.settings
-        poll_interval = min(0.4, settings.checkpoint_every / 4)
+        interval = settings.checkpoint_every
+        poll_interval = min(0.4, interval / 4)
+        serves_alone = settings.takes_posts and worker.processes == 1
         self._schedule = Schedule(
             {stream: models[model].batch_size for stream, model in MODEL_OF.items()},
             lambda: worker.stopping,
@@ -173,7 +176,8 @@ class _Source(FixedPartitionedSource[Item, Any]):
             poll_interval,
             # A server's short interval is for a trickle. A backlog would be all checkpoints.
             batch_seconds=max(5 * poll_interval, 1.0 if settings.takes_posts else 0),
-            may_rest=settings.takes_posts and worker.processes == 1,
+            may_rest=serves_alone,
+            short_epoch=interval if serves_alone and interval <= _SHORT_EPOCH else None,
         )
         self._followed = FileWatch(settings.inputs) if settings.follow else None
 

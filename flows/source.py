@@ -41,6 +41,9 @@ class Schedule:
     batch_seconds: float
     may_rest: bool
     """Not in a cluster, where other processes may have work, and would have to wait."""
+    short_epoch: float | None
+    """A server's interval, if it is so short that a trickle is polled only as each epoch ends."""
+    epoch_ends_at: float = 0.0
     reading: set[object] = field(default_factory=set)
     """The partitions that have not ended."""
     busy: set[object] = field(default_factory=set)
@@ -79,7 +82,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         # later load any that the replay failed to overwrite. So the first epoch touches all state.
         self._signals: list[Item] = [Signal.TOUCH]
         self._size = AdaptiveBatchSize(schedule.batch_seconds)
-        self._poll_at = 0.0
+        self._called_at = self._poll_at = self._epoch_ends_at = 0.0
         self._awake: float | None = None
         if reader is not None:
             schedule.reading.add(self)
@@ -87,7 +90,7 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
 
     def next_batch(self) -> list[Item]:
         items, self._signals = self._signals, []
-        reader, schedule = self._reader, self._schedule
+        reader, schedule, self._called_at = self._reader, self._schedule, time.time()
         if reader is None or reader.done or schedule.stopping():
             schedule.reading.discard(self)
             schedule.busy.discard(self)
@@ -99,12 +102,20 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
         if schedule.must_wait():
             self._awake = time.time() + _WAIT_SECONDS
             return items
-        if time.time() >= self._poll_at and (read := self._read(reader)):
+        is_due = self._called_at >= self._poll_at
+        if is_due and (read := self._read(reader)):
             items += read
             schedule.quiet_commits = 0
         if reader.behind or reader.done:
             schedule.busy.add(self)
             self._awake = self._poll_at = 0.0
+        elif schedule.short_epoch:
+            schedule.busy.discard(self)
+            # A poll ends the epoch, so come back at once, with the signal that publishes it.
+            self._poll_at, self._awake = (
+                self._epoch_ends_at,
+                0 if is_due else schedule.epoch_ends_at,
+            )
         else:
             schedule.busy.discard(self)
             now = time.time()
@@ -132,6 +143,10 @@ class SourcePartition(StatefulSourcePartition[Item, Any]):
     def snapshot(self) -> Any:
         # Bytewax polls a partition again only once the epoch that ends here is durable.
         self._signals.append(Signal.COMMITTED)
+        if interval := self._schedule.short_epoch:
+            self._schedule.epoch_ends_at = self._epoch_ends_at = self._called_at + interval
+            if self not in self._schedule.busy:
+                self._poll_at = self._epoch_ends_at
         return self._state if self._reader is None else self._reader.snapshot()
 
     def close(self) -> None:
@@ -155,13 +170,17 @@ class PostedPartition(SourcePartition):
         schedule, signals = self._schedule, self._signals
         schedule.quiet_commits += Signal.COMMITTED in signals
         # The first commit has the last records. By the second, their rows have been published.
-        if schedule.may_rest and schedule.quiet_commits >= 2 and not schedule.busy:
+        rests = schedule.may_rest and schedule.quiet_commits >= 2 and not schedule.busy
+        if rests:
             self._rest(_REST_ALONE if schedule.reading == {self} else _REST_AMONG_READERS)
         news = [PostsCommitted(self._snapshotted)] if signals else []
-        return [*super().next_batch(), *news]
+        items = super().next_batch()
+        if rests:  # Bytewax reckons a sleep from before the call, and would add the rest to it
+            self._awake = 0.0
+        return [*items, *news]
 
     def snapshot(self) -> int:
-        self._snapshotted = super().snapshot()
+        self._snapshotted = int(super().snapshot())
         return self._snapshotted
 
     def _rest(self, seconds: float) -> None:

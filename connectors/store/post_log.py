@@ -108,7 +108,8 @@ class PostLog:
 
         After an error the flow may yet read some of them, so their numbers are not used again.
         """
-        added, parts = [], []
+        added: list[Entry] = []
+        parts: list[bytes] = []
         for post in posts:
             added.append(Entry(self.end + 1, post))
             content = msgspec.msgpack.encode(post)

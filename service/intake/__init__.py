@@ -7,24 +7,23 @@ from bisect import bisect_right
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 import pyarrow as pa
 
 from beliefwax.analytics.query import unknown
 from beliefwax.analytics.store import open_ledgers
-from beliefwax.connectors.posted import to_batches, to_post
+from beliefwax.connectors.posted import to_post
 from beliefwax.connectors.store import locks
 from beliefwax.connectors.store.post_log import Entry, Post, PostLog
 from beliefwax.flows.process.beside import FlowProcess
 from beliefwax.flows.process.gauges import why_unready
 from beliefwax.schemas.catalog import STREAMS
-from beliefwax.schemas.decoding.batches import decode
 from beliefwax.schemas.frames import MAX_ROWS
 from beliefwax.service.errors import Refusal
 from beliefwax.service.intake.backlog import Backlog
+from beliefwax.service.intake.judging import judged
 from beliefwax.service.intake.outcomes import Marks, marks_for, receipts_for
-from beliefwax.service.intake.receipts import Outcome, Receipt, not_yet_visible, receipt_of
+from beliefwax.service.intake.receipts import Outcome, Receipt, not_yet_visible
 from beliefwax.service.live import LiveStore
 
 __all__ = ["Intake", "Outcome", "Receipt"]
@@ -158,7 +157,7 @@ class Intake:
             with open_ledgers(self._store) as view:
                 marks = marks_for(view, streams)
         posts = [ticket.post for ticket in tickets]
-        receipts = _judged(posts)
+        receipts = judged(posts)
         return self._log.append(posts), receipts, marks
 
     async def _keep_answering(self) -> None:
@@ -186,18 +185,6 @@ class Intake:
             log.error("The outcomes of posted records cannot be read: %s", error)
         for ticket, receipt in zip(tickets, receipts, strict=True):
             ticket.visible.set_result(receipt)
-
-
-def _judged(posts: list[Post]) -> list[Receipt]:
-    """By the flow's own decoder, so that a post which does not wait learns of its bad records."""
-    firsts = list(accumulate((post.size for post in posts), initial=0))
-    refused: list[dict[int, str]] = [{} for _ in posts]
-    for batch in to_batches(map(Entry, firsts, posts)):
-        for index, reason in decode(batch).refused.items():
-            number = int(batch.offsets[index])
-            at = bisect_right(firsts, number) - 1
-            refused[at][number - firsts[at]] = reason
-    return [receipt_of(post.size, own) for post, own in zip(posts, refused, strict=True)]
 
 
 def _not_taken(error: Exception) -> Exception:

@@ -43,7 +43,7 @@ def receipts_for(view: Ledgers, marks: Marks, entries: Sequence[Entry]) -> list[
     receipts = []
     for entry in entries:
         records = [
-            Outcome(index, *ended.get(entry.first + index, otherwise))  # type: ignore[arg-type]
+            Outcome(index, *ended.get(entry.first + index, otherwise))
             for index in range(entry.post.size)
         ]
         refused = [record for record in records if record.outcome == "refused"]

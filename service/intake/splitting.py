@@ -14,8 +14,9 @@ from beliefwax.schemas import frames
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.frames.unpacking import unpack
+from beliefwax.service.pages import MEDIA_TYPES
 
-JSON_LINES = "application/x-ndjson"
+JSON_LINES = MEDIA_TYPES["jsonl"]
 
 _BLOCK_BYTES = 256 * 1024
 _LINES = (JSON_LINES, "application/jsonl", "application/x-jsonlines", "application/jsonlines")

@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import anyio
@@ -24,7 +24,7 @@ from beliefwax.service.bodies import body_of
 from beliefwax.service.errors import Refusal, refusals
 from beliefwax.service.intake import Intake
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes.events import WRITE_REFUSALS, Writing
+from beliefwax.service.routes.events import WRITE_REFUSALS, Writing, json_content
 
 log = logging.getLogger(__name__)
 
@@ -100,15 +100,8 @@ async def _resuming(app: FastAPI) -> AsyncIterator[None]:
 router = APIRouter(tags=["events"], lifespan=_resuming)
 
 
-def _json_of(kind: type, **instead: Any) -> dict[str, Any]:
-    """Written out in place, since OpenAPI's components hold only Pydantic's models."""
-    schema = msgspec.json.schema(kind)["$defs"][kind.__name__]
-    schema["properties"] |= instead
-    return {"content": {"application/json": {"schema": schema}}}
-
-
 _RECORD = {"type": ["object", "null"], "description": "`beliefwax schema deltas` gives its fields."}
-_DISTILLED = _json_of(Distilled, record=_RECORD)
+_DISTILLED = json_content(Distilled, record=_RECORD)
 
 
 @router.post(
@@ -126,7 +119,7 @@ _DISTILLED = _json_of(Distilled, record=_RECORD)
             }
         ),
     },
-    openapi_extra={"requestBody": {"required": True, **_json_of(Exchange)}},
+    openapi_extra={"requestBody": {"required": True, **json_content(Exchange)}},
 )
 async def distill(request: Request, _: Writing) -> Response:
     """Have the server's language model turn one exchange into memory. None is applied twice."""

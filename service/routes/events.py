@@ -10,7 +10,7 @@ from beliefwax.schemas import frames
 from beliefwax.schemas.catalog import STREAMS
 from beliefwax.service.bodies import body_of
 from beliefwax.service.errors import Refusal, refusals
-from beliefwax.service.intake import Intake, Receipt
+from beliefwax.service.intake import Intake, Outcome, Receipt
 from beliefwax.service.intake.splitting import JSON_LINES, split
 
 router = APIRouter(tags=["events"])
@@ -44,17 +44,22 @@ def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def _receipt(description: str) -> dict[str, Any]:
-    """Written out in place, since OpenAPI's components hold only Pydantic's models."""
-    _, parts = msgspec.json.schema_components([Receipt])
-    for name in ("refused", "records"):
-        parts["Receipt"]["properties"][name]["items"] = parts["Outcome"]
-    return {
-        "description": description,
-        "content": {"application/json": {"schema": parts["Receipt"]}},
-    }
+def json_content(kind: type, **instead: Any) -> dict[str, Any]:
+    """A struct's schema in place, since OpenAPI's components hold only Pydantic's models."""
+    schema = _schema(kind)
+    schema["properties"] |= instead
+    return {"content": {"application/json": {"schema": schema}}}
 
 
+def _schema(kind: type) -> Any:
+    return msgspec.json.schema(kind)["$defs"][kind.__name__]
+
+
+_OUTCOMES = {
+    name: _schema(Receipt)["properties"][name] | {"items": _schema(Outcome)}
+    for name in ("refused", "records")
+}
+_RECEIPT = json_content(Receipt, **_OUTCOMES)
 _EVENT = {"$ref": "#/components/schemas/Event"}
 _BODIES = {
     "application/json": {"schema": {"anyOf": [_EVENT, {"type": "array", "items": _EVENT}]}},
@@ -66,9 +71,9 @@ _BODIES = {
 @router.post(
     "/v1/events/{stream}",
     responses={
-        200: _receipt("The records are durable, and queries see them."),
-        202: _receipt("The records are durable."),
-        422: _receipt("Every record was refused, and is a dead letter."),
+        200: {"description": "The records are durable, and queries see them.", **_RECEIPT},
+        202: {"description": "The records are durable.", **_RECEIPT},
+        422: {"description": "Every record was refused, and is a dead letter.", **_RECEIPT},
         **refusals({404: "No stream has this name."}),
         **WRITE_REFUSALS,
     },

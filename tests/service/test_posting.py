@@ -38,7 +38,7 @@ def as_arrow(events):
 
 
 def test_a_wait_gives_each_outcome_and_the_beliefs_that_queries_then_see(server):
-    first, second = (episode(n, owner_agent_id="ada") for n in range(2))
+    first, second = (episode(n, owner_agent_id="scout") for n in range(2))
     events = [first, b"{", first, second | {"tags": ["odd"], "tick": 1}, second]
     events += [second | {"tick": 2, "details": {"wait_ticks": "long"}}]
     reply = server.post("episodes", events)
@@ -48,7 +48,7 @@ def test_a_wait_gives_each_outcome_and_the_beliefs_that_queries_then_see(server)
     assert ["JSON" in reasons[1], "tag" in reasons[3], "wait_ticks" in reasons[5]] == [True] * 3
     assert [refused["index"] for refused in reply.json()["refused"]] == [1, 5]
     [belief] = reply.json()["beliefs"]
-    assert [belief] == server.result("beliefs", agent="ada")
+    assert [belief] == server.result("beliefs", agent="scout")
     assert belief.items() <= Operator().feed("episodes", events).rows["belief_updates"][-1].items()
     letters = Store(server.store).ledger("dead_letters").filter(source="(posted)")
     assert b"{" in letters["record"]
