@@ -169,6 +169,10 @@ class Ledgers:
             self._reduced[aggregate.name] = self._catch_up(aggregate)
         return self._reduced[aggregate.name].lazy()
 
+    def release(self, aggregate: Aggregate) -> None:
+        """Stop keeping what `present` gave."""
+        self._reduced.pop(aggregate.name, None)
+
     def present_for(self, aggregate: Aggregate, names: Sequence[str]) -> pl.LazyFrame:
         """`present`, for these values of the first of the aggregate's `key`."""
         return self.present(aggregate).filter(pl.col(aggregate.key[0]).is_in(list(names)))

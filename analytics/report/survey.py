@@ -66,19 +66,22 @@ class Survey:
         return self._beliefs["agent"].n_unique()
 
     @cached_property
-    def _sums(self) -> pl.LazyFrame:
-        return track_record.sums(self.ledgers, Query())
+    def _track_records(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Both at once, so that the sums of each belief need not be kept."""
+        sums = track_record.sums(self.ledgers, Query())
+        self.ledgers.release(track_record.pull_sums(self.ledgers))
+        record = track_record.by_place(sums, self.rules, dimensions_of(self.rules)).collect()
+        return record, standings(record, sums, self.rules)
 
-    @cached_property
+    @property
     def record(self) -> pl.DataFrame:
-        return track_record.by_place(self._sums, self.rules, dimensions_of(self.rules)).collect()
+        return self._track_records[0]
 
     @cached_property
     def standings(self) -> pl.DataFrame:
         """With each place's `rank` in belief."""
         ranks = self.result("ranking").select("place", "rank")
-        rows = standings(self.record, self._sums, self.rules)
-        return rows.join(ranks, on="place", maintain_order="left")
+        return self._track_records[1].join(ranks, on="place", maintain_order="left")
 
     @cached_property
     def timeline(self) -> Timeline:

@@ -47,11 +47,17 @@ def timeline(updates: Slices, rules: Rules) -> Timeline:
         _added_up(rows.drop_nulls(clock).select("place", *_CLOCKS, *terms, bin=bin_))
         for rows in updates
     )
-    return Timeline(clock, fold(parts, _added_up).sort("place", "bin"), left_out)
+    return Timeline(clock, fold(parts, _merged).sort("place", "bin"), left_out)
 
 
 def _added_up(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.group_by("place", "bin").agg(pl.col(_CLOCKS).min(), pl.exclude(_CLOCKS).sum())
+
+
+def _merged(bins: pl.LazyFrame) -> pl.LazyFrame:
+    """An eighth at a time, since a `group_by` holds two more copies of its rows."""
+    eighths = (_added_up(bins.filter(pl.col("bin") % 8 == at)).collect() for at in range(8))
+    return pl.concat(eighths).lazy()
 
 
 def _survey(updates: Slices) -> tuple[str, int, int, int]:

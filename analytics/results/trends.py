@@ -14,7 +14,7 @@ from beliefwax.analytics.results.opinion import (
     overall,
     spread,
 )
-from beliefwax.analytics.results.spans import History, spans_by_range
+from beliefwax.analytics.results.spans import History, Sweep
 from beliefwax.analytics.warnings import log
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.rules import Rules
@@ -81,12 +81,15 @@ def _over_time(
     history: History, period: pl.Expr, rules: Rules, since: datetime | None, measure: _Measure
 ) -> pl.DataFrame:
     """The measures at the end of each period that touched a place."""
-    parts, pruned = [], []
-    for points, spans in spans_by_range(history, period, rules, since):
+    sweep = Sweep(history, period, rules, since)
+
+    def rows_of(slices: Slices) -> tuple[pl.DataFrame, pl.DataFrame]:
+        points, spans = sweep.advance(slices)
         wanted = points.filter("_wanted")
-        measured = measure(wanted, spans)
-        parts.append(wanted.select("_point", "place", "period").join(measured, on="_point"))
-        pruned.append(points.filter("_is_pruned"))
+        rows = wanted.select("_point", "place", "period").join(measure(wanted, spans), on="_point")
+        return rows, points.filter("_is_pruned")
+
+    parts, pruned = zip(*map(rows_of, sweep.ranges), strict=True)
     known = pl.concat(pruned).group_by("place").agg(_known_from=pl.max("period"))
     key = ("place", "dimension", "period")
     return (
