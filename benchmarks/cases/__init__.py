@@ -46,4 +46,5 @@ CASES: dict[str, Callable[[Bench], Iterator[Finding]]] = {
     "frames": producing.frames,
     "send": producing.send,
     "queries": queries.growth,
+    "history": queries.history,
 }

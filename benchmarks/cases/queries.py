@@ -1,5 +1,6 @@
-"""How long answers take as a store grows from one to ten million episodes, on both cores."""
+"""The time and memory that answers take in a store of ten million episodes, on both cores."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from statistics import median
@@ -8,8 +9,8 @@ import polars as pl
 
 from benchmarks.bench import BELIEFWAX, Bench, output_of
 from benchmarks.findings import Finding
-from benchmarks.measuring import MEGABYTE, BenchmarkError, measure
-from benchmarks.workloads import QUEEN, USUAL
+from benchmarks.measuring import MEGABYTE, BenchmarkError, Command, measure
+from benchmarks.workloads import QUEEN, USUAL, million
 
 
 def growth(bench: Bench) -> Iterator[Finding]:
@@ -36,6 +37,30 @@ def growth(bench: Bench) -> Iterator[Finding]:
     report = measure([BELIEFWAX, "report", "--output", page, "--store", bench.store], core=None)
     yield Finding("report", report.seconds, "s", "under", 15)
     yield Finding("size of the report", page.stat().st_size / MEGABYTE, "MB", "under", 10)
+
+
+def history(bench: Bench) -> Iterator[Finding]:
+    """What reads every update, at ten million episodes and a million beliefs.
+
+    Each command starts with no saved aggregates, so its figures include making those that it needs.
+    """
+    episodes = bench.sized(10_000_000)
+    bench.drain(million(bench.scale), episodes, core=None)
+    middle = str(episodes // 2000)  # a tick has a thousand episodes
+    commands: dict[str, Command] = {
+        "trend": ["query", "places", "--by", "tick"],
+        "hearsay": ["query", "hearsay"],
+        "shifts": ["query", "shifts"],
+        "ranking as of the middle": ["query", "ranking", "--as-of-tick", middle],
+        "track record as of the middle": ["query", "track-record", "--as-of-tick", middle],
+        "explain": ["explain", "agent:17", "depot:3"],
+        "report": ["report", "--output", bench.scratch / "report.html"],
+    }
+    for name, command in commands.items():
+        shutil.rmtree(bench.store / "cache", ignore_errors=True)
+        done = measure([BELIEFWAX, *command, "--store", bench.store], core=None)
+        yield Finding(f"{name}: peak memory", done.peak_mb, "MB", "under", 1000)
+        yield Finding(name, done.seconds, "s")
 
 
 def _fill_store(bench: Bench, episodes: int) -> None:
