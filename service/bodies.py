@@ -44,6 +44,8 @@ async def body_of(request: Request, limit: int = MAX_BODY_BYTES) -> AsyncIterato
         if encoding == "gzip":
             body = await asyncio.to_thread(_unpacked, body, limit)
             hold(len(body))
+        if body.startswith(b"\x1f\x8b"):
+            raise Refusal(415, "the body is gzip; say so, with Content-Encoding: gzip")
         yield body
     finally:
         _Held.nbytes -= held

@@ -14,11 +14,13 @@ from beliefwax.schemas import frames
 from beliefwax.schemas.decoding.records import MAX_RECORD_BYTES
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.schemas.frames.unpacking import unpack
+from beliefwax.service.errors import Refusal
 from beliefwax.service.pages import MEDIA_TYPES
 
 JSON_LINES = MEDIA_TYPES["jsonl"]
 
 _BLOCK_BYTES = 256 * 1024
+_NOT_READ = ("multipart/", MEDIA_TYPES["csv"])
 _LINES = (JSON_LINES, "application/jsonl", "application/x-jsonlines", "application/jsonlines")
 
 
@@ -26,6 +28,12 @@ def split(body: bytes, stream: str, media_type: str) -> list[bytes] | pa.RecordB
     """Past the limit on records it stops, with some more than that."""
     if media_type == frames.MEDIA_TYPE or body.startswith(frames.MARKER):
         return unpack(body, stream)
+    if media_type.startswith(_NOT_READ) or body.startswith(b"PAR1"):
+        raise Refusal(
+            415,
+            "send JSON or an Arrow IPC stream as the whole body, as with curl --data-binary @FILE; "
+            "give CSV and Parquet files to `beliefwax serve` as arguments",
+        )
     body = body.removeprefix(b"\xef\xbb\xbf")
     if not (text := body.strip()):
         raise BeliefwaxError("the body is empty; send an event, an array of them, or JSON Lines")

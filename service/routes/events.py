@@ -4,14 +4,17 @@ import asyncio
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 
 from beliefwax.schemas import frames
 from beliefwax.schemas.catalog import STREAMS
+from beliefwax.schemas.query_options import Option
 from beliefwax.service.bodies import body_of
 from beliefwax.service.errors import Refusal, refusals
 from beliefwax.service.intake import Intake, Outcome, Receipt
 from beliefwax.service.intake.splitting import JSON_LINES, split
+from beliefwax.service.openapi import parameters
+from beliefwax.service.parameters import parse
 
 router = APIRouter(tags=["events"])
 
@@ -21,11 +24,12 @@ WRITE_REFUSALS = refusals(
         403: "The server or the token may only read.",
         408: "The body came too slowly.",
         413: "The body is past a limit.",
-        415: "The body has an encoding that is not read.",
+        415: "The body has a format or an encoding that is not read.",
         429: "The flow is behind, so nothing was taken. See Retry-After.",
         503: "The server is stopping, or its disk has failed. Send it again.",
     }
 )
+WAITING = {"wait": Option(bool, "Reply once queries see the records.")}
 _SPLIT_AT_ONCE = 16 * 1024  # bytes; a thread would cost more than it spares the loop
 
 
@@ -38,6 +42,10 @@ async def _intake(request: Request) -> Intake:
 
 Writing = Annotated[Intake, Depends(_intake)]
 """A route's parameter of this type gets the intake. A read-only server refuses the request."""
+
+
+def waits(request: Request) -> bool:
+    return bool(parse(request.query_params, WAITING).get("wait"))
 
 
 def media_type(request: Request) -> str:
@@ -77,16 +85,19 @@ _BODIES = {
         **refusals({404: "No stream has this name."}),
         **WRITE_REFUSALS,
     },
-    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
+    openapi_extra={
+        "parameters": parameters(WAITING),
+        "requestBody": {"required": True, "content": _BODIES},
+    },
 )
 async def post_events(
     request: Request,
     intake: Writing,
     stream: Annotated[str, Path(json_schema_extra={"enum": [*STREAMS]})],
-    wait: Annotated[bool, Query(description="Reply once queries see the records.")] = False,
 ) -> Response:
     """One event, an array, JSON Lines or an Arrow IPC stream. A 2xx means that it is durable."""
     intake.check(stream)
+    wait = waits(request)
     async with body_of(request) as body:
         arguments = body, stream, media_type(request)
         if len(body) <= _SPLIT_AT_ONCE and not body.startswith(frames.MARKER):

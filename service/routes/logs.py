@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import APIRouter, FastAPI, Query, Request
+from fastapi import APIRouter, FastAPI, Request
 
 from beliefwax.flows.pinning import TOOL_TAGS
 from beliefwax.producer.importers.otel_live import LiveTelemetry
@@ -19,7 +19,8 @@ from beliefwax.schemas.verdicts import AnswerReader
 from beliefwax.service.bodies import body_of
 from beliefwax.service.errors import Refusal
 from beliefwax.service.live import LiveStore
-from beliefwax.service.routes.events import WRITE_REFUSALS, Writing, media_type
+from beliefwax.service.openapi import parameters
+from beliefwax.service.routes.events import WAITING, WRITE_REFUSALS, Writing, media_type, waits
 
 log = logging.getLogger(__name__)
 
@@ -67,18 +68,19 @@ _EXPORT = {"type": "object", "properties": {"resourceLogs": {"type": "array", "i
     "/v1/logs",
     responses=WRITE_REFUSALS,
     openapi_extra={
-        "requestBody": {"required": True, "content": {"application/json": {"schema": _EXPORT}}}
+        "parameters": parameters(WAITING),
+        "requestBody": {"required": True, "content": {"application/json": {"schema": _EXPORT}}},
     },
 )
 async def post_logs(
     request: Request,
     intake: Writing,
-    wait: Annotated[bool, Query(description="Reply once queries see the events.")] = False,
 ) -> dict[str, Any]:
     """Claude Code's tool calls and permissions, as OTLP JSON. Secrets are removed first."""
     if "protobuf" in media_type(request):
         raise Refusal(415, "only JSON is read; set OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/json")
     intake.check("episodes")
+    wait = waits(request)
     async with body_of(request, MAX_EXPORT_BYTES) as body:
         by_stream, rejected = await asyncio.to_thread(request.app.state.telemetry.records, body)
     receipts = await asyncio.gather(

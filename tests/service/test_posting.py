@@ -98,6 +98,9 @@ def test_clients_that_wait_at_once_each_get_their_own_answer(server):
     ("path", "body", "headers", "status", "words"),
     [
         ("/v1/events/episode", b"{}", {}, 404, "episodes"),
+        (f"{EPISODES}?wiat", b"{}", {}, 400, "use wait"),
+        (EPISODES, b"a,b", {"content-type": "text/csv"}, 415, "CSV"),
+        (EPISODES, gzip.compress(b"{}"), {}, 415, "Content-Encoding"),
         (EPISODES, b" ", {}, 400, "empty"),
         (EPISODES, b'[{"a": 1}, {', {}, 400, "no end"),
         (EPISODES, '{"episode_id": 1}'.encode("utf-16"), {}, 400, "UTF-8"),
