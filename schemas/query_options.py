@@ -30,6 +30,7 @@ OPTIONS = {
     "text": Option(str, "What the memories should bear on."),
     "budget": Option(int, "As prompt text within so many characters.", "N"),
 }
+TIMES = tuple(name for name, declared in OPTIONS.items() if declared.metavar == "TIME")
 FILTERS = (
     *("agent", "place", "dimension"),
     *("engineer", "repo", "kind", "node", "session", "tool", "command", "file", "verdict"),

@@ -20,7 +20,7 @@ from beliefwax.connectors.store.folder import Pruned
 from beliefwax.embedded.ledgers import HeldRows, MemoryLedgers
 from beliefwax.schemas.catalog import STREAMS, ledgers
 from beliefwax.schemas.json_schema import schema_text
-from beliefwax.schemas.query_options import MAX_INTEGER, Option, as_parameters
+from beliefwax.schemas.query_options import MAX_INTEGER, TIMES, Option, as_parameters
 from beliefwax.schemas.rules import load_rules
 from beliefwax.service.errors import Error
 from beliefwax.service.limits import DEFAULT_PAGE_ROWS, MAX_PAGE_ROWS
@@ -33,7 +33,7 @@ Schema = dict[str, Any]
 _SCHEMAS = "#/components/schemas/"
 _TIME = {"anyOf": [{"format": "date"}, {"format": "date-time"}]}
 _BOUNDS: dict[str, Schema] = {
-    **dict.fromkeys(("since", "until", "as_of"), _TIME),
+    **dict.fromkeys(TIMES, _TIME),
     **{name: {"minimum": 1, "maximum": MAX_INTEGER} for name in ("every", "budget")},
     **{name: {"minimum": 0} for name in ("alpha", "beta", "seconds")},
     "as_of_tick": {"minimum": -MAX_INTEGER, "maximum": MAX_INTEGER},

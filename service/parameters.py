@@ -1,6 +1,7 @@
 """A query string, read by the options' declarations."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from starlette.datastructures import QueryParams
 
 from beliefwax.analytics.query import Result, brief
 from beliefwax.schemas.errors import BeliefwaxError
-from beliefwax.schemas.query_options import Option, from_texts, option
+from beliefwax.schemas.query_options import TIMES, Option, from_texts, option
 from beliefwax.service.limits import MAX_VALUES
 
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false"}
@@ -41,6 +42,8 @@ def _value(name: str, kind: Any, texts: list[str]) -> Any:
         raise BeliefwaxError(f"{name}: given {len(texts)} times, and it takes one value")
     if kind is bool and not texts[0]:  # a bare `?why`, as on the command line
         return True
+    if name in TIMES:  # a zone's `+` arrives as a space, unless it was escaped
+        return re.sub(r"(:[\d.]+) (?=\d\d(:?\d\d)?$)", r"\1+", texts[0])
     try:
         value = msgspec.convert(texts[0], kind, strict=False)
     except msgspec.ValidationError:

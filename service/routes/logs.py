@@ -61,7 +61,8 @@ async def _receiving(app: FastAPI) -> AsyncIterator[None]:
 
 router = APIRouter(tags=["events"], lifespan=_receiving)
 
-_EXPORT = {"type": "object", "properties": {"resourceLogs": {"type": "array", "items": {}}}}
+_RESOURCES = {"type": ["array", "null"], "items": {"type": "object"}}
+_EXPORT = {"type": "object", "properties": {"resourceLogs": _RESOURCES}}
 
 
 @router.post(

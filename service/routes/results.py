@@ -36,8 +36,10 @@ async def list_results() -> list[Listed]:
     ]
 
 
-@router.get("/results/{name}", include_in_schema=False)
+@router.api_route("/results/{name}", methods=["GET", "HEAD"], include_in_schema=False)
 async def result(name: str, request: Request, store: Live) -> Response:
+    if name == EXPLAIN.name:
+        return await explain(request, store)
     try:
         found = named(name)
     except BeliefwaxError as error:
@@ -45,7 +47,7 @@ async def result(name: str, request: Request, store: Live) -> Response:
     return await _page(found, request, store)
 
 
-@router.get("/explain", include_in_schema=False)
+@router.api_route("/explain", methods=["GET", "HEAD"], include_in_schema=False)
 async def explain(request: Request, store: Live) -> Response:
     if any(len(request.query_params.getlist(name)) != 1 for name in EXPLAIN.filters):
         raise BeliefwaxError("explain is about one belief; give one `agent` and one `place`")

@@ -70,6 +70,9 @@ def test_with_tokens_only_the_probes_are_open(guarded):
     for token in (FULL, READ):
         assert guarded.get("/v1/results", headers=bearer(token)).status_code == 200
         assert guarded.get("/v1/results", auth=("anyone", token)).status_code == 200
+    described = guarded.get("/openapi.json", headers=bearer(READ)).json()
+    assert described["security"]
+    assert described["paths"]["/readyz"]["get"]["security"] == []
     foreign = bearer(FULL) | {"Origin": "http://site.example"}
     assert guarded.get("/v1/results", headers=foreign).status_code == 403
 

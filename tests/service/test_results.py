@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from datetime import timedelta
 
 import polars as pl
 import pyarrow as pa
@@ -63,7 +64,14 @@ def test_explain(client, shared_store):
     belief = store.beliefs().select("agent", "place").row(0, named=True)
     assert_frame_equal(frame(client, "/v1/explain", **belief), store.explain(**belief))
     by_tag = client.get("/v1/explain", params=belief | {"by": "tag"}).json()
-    assert by_tag == store.explain(**belief, by="tag").to_dicts()
+    assert_frame_equal(pl.DataFrame(by_tag), store.explain(**belief, by="tag"), check_dtypes=False)
+
+
+def test_a_zone_may_be_typed_with_its_plus(client, shared_store):
+    when = Store(shared_store).ledger("belief_updates")["time"].sort()[20]
+    typed = (when + timedelta(hours=2)).strftime("%Y-%m-%dT%H:%M:%S.%f+02:00")
+    counted = client.head(f"/v1/results/beliefs?as_of={typed}").headers["x-total-count"]
+    assert int(counted) == Store(shared_store).beliefs(as_of=when).height <= 30
 
 
 def test_links_lead_through_every_row_once(client):
