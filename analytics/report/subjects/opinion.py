@@ -35,7 +35,7 @@ def _rumours(survey: Survey) -> Iterator[Finding]:
 
 def _split(survey: Survey) -> Iterator[Finding]:
     """Scores that scatter closely around zero are indifference, so the gap must be wide too."""
-    opinion = survey.result("places").filter(dimension="overall")
+    opinion = survey.result("places", dimension="overall")
     gap = pl.col("p75") - pl.col("p25")
     rows = opinion.filter(
         pl.col("polarisation") > 0.5,
