@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from beliefwax.analytics.ledgers import Ledgers
 from beliefwax.analytics.report import team
 from beliefwax.analytics.report.parts import Finding, Section, counts
 from beliefwax.analytics.report.subjects import (
@@ -34,6 +35,15 @@ def totals(survey: Survey) -> list[tuple[str, str]]:
             "place": survey.result("ranking").height,
             "answer": sum(survey.result("yield").select("answered", *escalations.UNDECIDED).row(0)),
         }
+    )
+
+
+def pruning(ledgers: Ledgers) -> str:
+    if ledgers.cut is None:
+        return ""
+    return (
+        f"History before {ledgers.cut:%Y-%m-%d %H:%M} UTC was pruned. Beliefs, track records and "
+        "totals still count it; trends, shifts, lists and the advice for a team leave it out."
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from beliefwax.analytics.report.contents import findings, sections, title, totals
+from beliefwax.analytics.report.contents import findings, pruning, sections, title, totals
 from beliefwax.analytics.report.parts import label
 from beliefwax.analytics.report.survey import Survey
 
@@ -25,7 +25,7 @@ def write_page(survey: Survey, path: Path) -> None:
     page = TEMPLATES.get_template("page.html").render(
         title=title(survey),
         store=label(survey.path.resolve().name),
-        cut=survey.ledgers.cut,
+        pruning=pruning(survey.ledgers),
         written=datetime.now(UTC),
         totals=totals(survey),
         findings=findings(survey),

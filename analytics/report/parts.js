@@ -24,11 +24,12 @@ function draw(within, width) {
   if (!window.Plotly) return;
   for (const chart of within.querySelectorAll(".view:not([hidden]) .chart")) {
     const figure = chart.nextElementSibling.textContent;
-    if (chart.drawn?.figure === figure && chart.drawn.width === width) continue;
-    const plot = chart.drawn && chart.drawn.width === width ? Plotly.react : Plotly.newPlot;
+    const size = `${width} ${chart.clientWidth}`;
+    if (chart.drawn?.figure === figure && chart.drawn.size === size) continue;
+    const plot = chart.drawn?.size === size ? Plotly.react : Plotly.newPlot;
     const { data, layout } = JSON.parse(figure);
     plot(chart, data, { ...layout, template, width }, { displayModeBar: false, responsive: !width });
-    chart.drawn = { figure, width };
+    chart.drawn = { figure, size };
   }
 }
 
@@ -43,7 +44,6 @@ addEventListener("click", ({ target }) => {
   if (!target.matches(".views button")) return;
   const figure = target.closest("figure");
   pick(figure, [...target.parentElement.children].indexOf(target));
-  figure.querySelectorAll(".chart").forEach((chart) => delete chart.drawn); // it may have resized
   draw(figure);
 });
 draw(document);

@@ -4,6 +4,7 @@ import unicodedata
 import zlib
 from collections.abc import Callable
 from datetime import datetime
+from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
@@ -14,6 +15,12 @@ MOST_OF_A_KIND = 3
 _ROWS_SHOWN = 8
 _LONGEST_NAME = 200
 _LONGEST_UNBROKEN = 24
+_ALARMING = {
+    "status": ("ALERT", "DEGRADED"),
+    "trend": ("declining",),
+    "staleness": ("hard",),
+    "verdict": ("is wrong",),
+}
 
 
 class Finding(NamedTuple):
@@ -43,7 +50,7 @@ class Mark(NamedTuple):
 
 class Cell(NamedTuple):
     text: str
-    kind: Literal["name", "prose", "code", "number", "plot"] = "name"
+    kind: Literal["name", "prose", "bad", "number", "plot"] = "name"
     shade: str = ""
     marks: tuple[Mark, ...] = ()
     value: str = ""
@@ -140,7 +147,12 @@ def tabulated(frame: pl.DataFrame) -> View:
         Cell(name.replace("_", " "), "number" if kind.is_numeric() else "name")
         for name, kind in frame.schema.items()
     ]
-    return View(headings, [[cell(value) for value in row] for row in frame.iter_rows()])
+    rows = [list(starmap(_cell_in, row.items())) for row in frame.iter_rows(named=True)]
+    return View(headings, rows)
+
+
+def _cell_in(column: str, value: Any) -> Cell:
+    return cell(value)._replace(kind="bad") if value in _ALARMING.get(column, ()) else cell(value)
 
 
 def cell(value: Any) -> Cell:

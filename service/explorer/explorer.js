@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 const CLOCKS = ["as_of", "as_of_tick", "read_by"];
 const SOON = 50, LIVE = 1000, RETRY = 2000, QUIET = 15000; // milliseconds between readings
 
-let request, timer, changes, plotly, dragged;
+let request, timer, changes, plotly, dragged, pause, isSliding;
 let isDue = false, isLost = false, readAt = Date.now();
 
 // Makes `old` like `fresh` in place, so that focus, selection, scrolling and choices survive.
@@ -142,6 +142,7 @@ function showStatus() {
 const here = () => new URL(location.pathname + location.search, location.origin);
 
 function go(url, { isNew = false, replaces = false } = {}) {
+  clearTimeout(pause);
   history.replaceState({ scroll: scrollY }, "");
   history[replaces ? "replaceState" : "pushState"](null, "", url.pathname + url.search);
   return read({ isAsked: true, isNew });
@@ -185,7 +186,6 @@ function searched(text) {
 }
 
 // Typing and sliding wait for a pause, and leave one entry in the browser's history.
-let pause, isSliding;
 function follow(input, wait) {
   const isSearch = input.type === "search";
   const url = isSearch ? searched(input.value) : slid(input);

@@ -101,6 +101,8 @@ def spans(ledgers: Ledgers, names: Sequence[str]) -> dict[str, Span]:
     """Over these ledgers, of each clock that moves in them."""
     found = {}
     for clock, columns in CLOCKS.items():
+        if clock == "as_of_tick" and "belief_updates" not in names:
+            continue  # a tool call's tick only orders its versions
         own = [span(ledgers, clock, name) for name in names if name in columns]
         if timed := [each for each in own if each.first is not None]:
             first, last = min(each.first for each in timed), max(each.last for each in timed)
@@ -112,7 +114,8 @@ def spans(ledgers: Ledgers, names: Sequence[str]) -> dict[str, Span]:
 def as_it_was(ledgers: Ledgers, when: Moment, names: Sequence[str]) -> dict[str, Filter]:
     """For an `Excerpt`. A ledger with no value at all on the moment's clock stays as it is now."""
     if when.clock == "as_of_tick":
-        Query(as_of_tick=when.at).require_unpruned(ledgers, "belief_updates")
+        if "belief_updates" in names:
+            Query(as_of_tick=when.at).require_unpruned(ledgers, "belief_updates")
     elif ledgers.cut is not None and when.at < ledgers.cut:
         raise BeliefwaxError(
             f"this store's history before {iso_time(ledgers.cut)} was pruned; choose a later time"

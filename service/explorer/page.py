@@ -58,17 +58,10 @@ def render(
         heading=[Heading(MENU.get(current, "Search")), *every(Heading)][-1],
         sliders=[_slider(each.spans, when, links) for each in every(Slider)],
         notices=list(dict.fromkeys(every(Notice))),
-        findings=[_card(finding) for finding in every(Finding)],
+        findings=[each._replace(command="") for each in every(Finding)],  # its link does that
         scenes=every(Scene),
         sections=sections,
         empty=VIEWS[links.path].empty,
-    )
-
-
-def _card(finding: Finding) -> Finding:
-    """Its link does what a query would."""
-    return (
-        finding._replace(command="") if finding.command.startswith("beliefwax query") else finding
     )
 
 

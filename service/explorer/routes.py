@@ -10,7 +10,7 @@ import anyio
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 
-from beliefwax.analytics.report.contents import trimmed
+from beliefwax.analytics.report.contents import pruning, trimmed
 from beliefwax.analytics.report.parts import Section, label
 from beliefwax.analytics.warnings import collecting_warnings
 from beliefwax.connectors.store.folder import Manifest
@@ -69,13 +69,17 @@ class _Explorer:
             with collecting_warnings() as warnings, store.blaming_rewrites(), store.view() as now:
                 if clocks := spans(now, view.ledgers):
                     yield Slider(clocks)
+                if cut := pruning(now):
+                    yield Notice(cut)
                 visit = Visit(now, view, links.given, when, store.rules_file, self._offers_commands)
                 for part in view.parts(visit):
                     if not isinstance(part, Section) or (part := trimmed(part)).panels:
                         yield part
                 if when is not None:
                     warnings += caveats(now, when, view.ledgers)
-                yield from (Notice(printable(store.without_paths(text))) for text in warnings)
+                for text in warnings:
+                    if "leaves out what was pruned" not in text:  # which is said once, above
+                        yield Notice(printable(store.without_paths(text)))
         except BeliefwaxError as error:
             yield self._notice(error)
         except Exception:

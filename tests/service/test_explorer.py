@@ -5,7 +5,7 @@ import html
 import re
 import threading
 from contextlib import contextmanager
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 from fastapi.testclient import TestClient
@@ -182,6 +182,22 @@ def test_dead_letters_go_by_the_time_of_reading_and_the_forgotten_does_not_linge
         assert "secret" in whole(client, "agents")
         beliefwax("forget", "--agent", "secret", "--store", store)
         assert "secret" not in client.get("/agents").text
+
+
+def test_a_pruned_store_says_so_and_shows_the_same_past_after_the_cut(shared_store, tmp_path):
+    store = tmp_path / "store"
+    beliefwax("run", shared_store.with_name("events"), "--store", store)
+    belief = Store(store).beliefs(as_of="2026-03-10").row(0)
+    address = f"places?{urlencode({'place': belief[1]})}&as_of=2026-03-20"
+    with exploring(store) as client:
+        before = words(whole(client, address))
+        beliefwax("prune", "--before", "2026-03-16", "--store", store)
+        after = words(whole(client, address))
+        assert "History before 2026-03-16 00:00 UTC was pruned" in after
+        for part in (r"Who believes what.*? History", r"Opinion and record.*"):
+            assert re.search(part, after)[0] == re.search(part, before)[0]
+        assert "choose a later time" in whole(client, "places?as_of=2026-03-10", 400)
+        assert len(one_of_each_kind(client, "./")) > len(VIEWS)
 
 
 def test_a_slow_view_answers_with_what_it_has_and_then_with_its_last_draft(monkeypatch):

@@ -70,7 +70,7 @@ def records(standings: pl.DataFrame, median: float) -> View:
             [
                 cell(row["place"]),
                 axis.interval(mean, max(low, min(least, mean)), min(high, max(most, mean)), colour),
-                Cell(verdict),
+                Cell(verdict, "bad" if row["side"] < 0 else "name"),
                 *_numbers(score(mean), f"{score(low)} to {score(high)}"),
                 *map(cell, (row["episodes"], row["agents"], row["rank"])),
             ]

@@ -19,7 +19,7 @@ def parts(survey: Survey) -> Iterator[Finding | Section]:
         f"{AGREEMENT.share:.0%}. One-sided answers ({one_sided:,} here) are counted and shown, "
         "and never enter a share: Claude Code's transcripts log only the permissions that were "
         "refused, and Codex logs requests without decisions. For Claude Code's approvals, set "
-        "these variables while the server below runs.",
+        "these variables while `beliefwax serve` runs.",
         survey.command("serve"),
         "CLAUDE_CODE_ENABLE_TELEMETRY=1\nOTEL_LOGS_EXPORTER=otlp\nOTEL_LOG_TOOL_DETAILS=1\n"
         "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL=http/json\n"

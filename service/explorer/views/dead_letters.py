@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from beliefwax.analytics.pruned import warn_of_gap
 from beliefwax.analytics.query import Query
 from beliefwax.analytics.report.parts import Section, counts, table
 from beliefwax.analytics.report.subjects import quality
@@ -24,7 +23,6 @@ def parts(visit: Visit) -> Iterator[Part]:
     if not refused:
         lede = "No record has been refused. One that is keeps its bytes, position and reason."
     yield filtered(Heading("Dead letters", lede, tuple(facts)), "dead-letters", visit.given)
-    warn_of_gap(visit.ledgers, "dead_letters", "This list")
     query = Query({name: (value,) for name, value in visit.given.items()})
     position = POSITION if visit.offers_commands else POSITION.str.replace(r"^.*/", "")
     letters = (

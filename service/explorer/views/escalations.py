@@ -38,8 +38,8 @@ def filtered(heading: Heading, path: str, given: Mapping[str, str]) -> Heading:
         return heading
     return heading._replace(
         title=f"{heading.title}: {', '.join(map(label, given.values()))}",
-        lede=f"Only those with this {' and '.join(given)}.",
-        see=((f"All {path.replace('-', ' ')}", address(path)),),
+        lede=f"Narrowed to one {' and one '.join(given)}.",
+        see=(("Show all", address(path)),),
     )
 
 

@@ -79,7 +79,7 @@ def _model(visit: Visit, survey: Survey, agent: str, entity: str) -> Iterator[Pa
 
 def _listed(model: pl.DataFrame, name: str, title: str, *columns: str) -> Panel:
     rows = model[name].explode().drop_nulls().struct.unnest()
-    return table(title, rows, *columns, is_half=name != "beliefs")
+    return table(title, rows, *columns, is_half=name not in ("beliefs", "recentDialog"))
 
 
 def _history(survey: Survey, *about: str) -> Section:

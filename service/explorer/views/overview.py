@@ -11,11 +11,6 @@ from beliefwax.service.explorer.visit import Heading, Notice, Part, View, Visit
 def parts(visit: Visit) -> Iterator[Part]:
     survey = visit.survey()
     yield Heading(contents.title(survey), facts=tuple(contents.totals(survey)))
-    if cut := visit.now.cut:
-        yield Notice(
-            f"History before {cut:%Y-%m-%d %H:%M} UTC was pruned. Beliefs, track records and "
-            "totals still count it; trends, shifts, lists and the advice for a team leave it out."
-        )
     if visit.moment is not None and survey.agents:
         yield Notice(
             "Counts of records read and refused are under Dead letters, by their own time."

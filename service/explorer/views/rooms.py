@@ -98,7 +98,7 @@ def _tables(
     states = {row[:3]: row[3] for row in labels.collect().rows()}
 
     def matrix(slot: str) -> report.View:
-        rows = [[Cell(label(a)), *(Cell(states[slot, a, b]) for b in shown)] for a in shown]
+        rows = [[Cell(label(a)), *(_label(states[slot, a, b]) for b in shown)] for a in shown]
         return report.View([Cell("viewer"), *(Cell(label(name)) for name in shown)], rows)
 
     about = f"each {state.name}" if slots[1:] else f"the {label(slots[0])}"
@@ -108,6 +108,10 @@ def _tables(
         + " This has those who are shown above; the result epistemics has all." * is_cut,
         {label(slot): matrix(slot) for slot in slots},
     )
+
+
+def _label(state: str) -> Cell:
+    return Cell(state, "bad" if state == "BELIEVES_FALSE" else "name")
 
 
 VIEW = View(
