@@ -14,10 +14,10 @@ POLICY = (
 )
 _SHARED, _OWN = "beliefwax.analytics.report", "beliefwax.service.explorer"
 _SOURCES = {
-    "explorer.css": ("text/css", (_SHARED, "parts.css"), (_OWN, "explorer.css")),
-    "explorer.js": ("text/javascript", (_SHARED, "parts.js"), (_OWN, "explorer.js")),
-    "plotly.js": ("text/javascript", ("plotly", "package_data/plotly.min.js")),
-    "icon.svg": ("image/svg+xml", (_OWN, "icon.svg")),
+    "explorer.css": ("text/css", [(_SHARED, "parts.css"), (_OWN, "explorer.css")]),
+    "explorer.js": ("text/javascript", [(_SHARED, "parts.js"), (_OWN, "explorer.js")]),
+    "plotly.js": ("text/javascript", [("plotly", "package_data/plotly.min.js")]),
+    "icon.svg": ("image/svg+xml", [(_OWN, "icon.svg")]),
 }
 ASSETS = tuple(_SOURCES)
 
@@ -29,9 +29,9 @@ class Asset(NamedTuple):
 
 @cache
 def asset(name: str) -> Asset:
-    media_type, *sources = _SOURCES[name]
+    media_type, sources = _SOURCES[name]
     contents = (files(package).joinpath(file).read_bytes() for package, file in sources)
-    return Asset(str(media_type), b"\n".join(contents))
+    return Asset(media_type, b"\n".join(contents))
 
 
 @cache

@@ -35,11 +35,13 @@ MEASURE = """() => {
   const all = (selector, from = document) => [...from.querySelectorAll(selector)];
   const shown = all(".view:not([hidden]) .chart");
   const right = (each) => each.getBoundingClientRect().right;
+  const bottom = (each) => each.getBoundingClientRect().bottom;
   return {
     smallest: Math.min(...all("td, text, p").map((e) => parseFloat(getComputedStyle(e).fontSize))),
     overflow: document.documentElement.scrollWidth - innerWidth,
     cut: all(".main-svg, table").filter((e) => e.checkVisibility() && right(e) > innerWidth).length,
     unlisted: shown.filter((chart) => !all("details td", chart.parentElement).length).length,
+    spilt: shown.flatMap((c) => all("text", c).filter((e) => bottom(e) > bottom(c) + 2)).length,
     bold: all("b, tspan[style*=bold]").length,
     reversing: document.body.innerText.includes("\\u202e"),
   };
@@ -125,7 +127,7 @@ def test_every_view_is_legible_on_a_phone_and_whole_on_paper(show):
         page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
         seen = page.evaluate(MEASURE)
         assert seen["smallest"] >= 12, view
-        assert (seen["unlisted"], seen["bold"], seen["reversing"]) == (0, 0, False), view
+        assert not any(seen[fault] for fault in ("unlisted", "spilt", "bold", "reversing")), view
 
         page.set_viewport_size(A4_TEXT)
         page.emulate_media(media="print")
