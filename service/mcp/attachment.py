@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,7 +32,7 @@ _POLL = 0.1
 class Attachment:
     def __init__(self, folder: StoreFolder, rules: Path | None) -> None:
         self._folder, self._rules = folder, rules
-        self._lease: BinaryIO | None = None
+        self._lease = ExitStack()
 
     async def server(self) -> str:
         """The URL of a server that takes writes."""
@@ -44,8 +44,10 @@ class Attachment:
         try:
             with _lock_file(self._folder, _STARTING) as turn:
                 fcntl.flock(turn, fcntl.LOCK_EX)
-                self._lease = self._lease or _lock_file(self._folder, _LEASE)
-                fcntl.flock(self._lease, fcntl.LOCK_SH)
+                lease = _lock_file(self._folder, _LEASE)  # anew, in case the store was replaced
+                fcntl.flock(lease, fcntl.LOCK_SH)
+                self._lease.close()
+                self._lease.enter_context(lease)
                 return self._find_or_start()
         except OSError as error:
             raise BeliefwaxError(f"{self._folder.path}: {error.strerror}") from None

@@ -21,7 +21,10 @@ _LEGEND = (
     "`calls` counts logged calls in each repository; `rate` is the share that failed, between "
     "`rate_low` and `rate_high` with 95% confidence; `rejected` were refused by a person. "
 )
-_PULLS = "In `track record`, `mean` is the average episode's effect, from -1 (bad) to 1 (good)."
+_PULLS = (
+    "`track record` covers the episodes under one name, whoever recorded them; `mean` is their "
+    "average effect, from -1 (bad) to 1 (good)."
+)
 _GUESSED = "No file has exactly that path in a known repository; these have paths that end alike."
 _MAX_PATH = 4096
 
