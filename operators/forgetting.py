@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from beliefwax.operators.models.memory import Mind
+from beliefwax.operators.models.memory_state import Mind
 from beliefwax.operators.models.places.beliefs import Beliefs
 from beliefwax.operators.models.queen.facts import Fact, short
 from beliefwax.operators.models.queen.session import Objection, Question, Session
@@ -118,7 +118,7 @@ class StateEraser:
         session = msgspec.msgpack.decode(encoded, type=Session)
         questions = {
             about: self._question(each, QueenKey(node, name, about, False) in self._quoted)
-            for about, each in session.questions.items()
+            for about, each in session.all_questions().items()
             if not self._is_own(each.raised)
         }
         objections = {
@@ -133,7 +133,8 @@ class StateEraser:
         if len(questions) < len(session.questions):
             files = {file for each in questions.values() for file in each.raised.files}
             session.first_asked = {f: at for f, at in session.first_asked.items() if f in files}
-        session.questions, session.objections = questions, objections
+        session.questions = {about: each.packed() for about, each in questions.items()}
+        session.objections = objections
         node, encoded = self._mentions.value(node), msgspec.msgpack.encode(session)
         return f"{len(node)}:{node}{self._name(name)}", self._unmentioned(encoded)
 

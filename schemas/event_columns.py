@@ -1,6 +1,7 @@
 """Events as an Arrow batch, and back."""
 
 import struct
+from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import repeat
@@ -10,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import astuple
+from msgspec.structs import astuple, force_setattr, replace
 
 from beliefwax.schemas.arrays import packed
 from beliefwax.schemas.catalog import STREAMS
@@ -102,8 +103,14 @@ def _structs(kind: Any, fields: Sequence[Field], batch: pa.RecordBatch) -> list[
         elif (column := batch[field.column.name]).null_count < len(column):
             name = field.millis if field.column.type is Instant else field.name
             given[name] = _values(field, column)
-    rows = zip(*given.values(), strict=True)
-    return [kind(**row) for row in map(dict, map(zip, repeat(tuple(given)), rows))]
+    if not given:
+        return []
+    # Copies of the first are filled a field at a time: keywords would take a dict for each row.
+    first = kind(**{name: values[0] for name, values in given.items()})
+    structs = list(map(replace, repeat(first, len(batch))))
+    for name, values in given.items():
+        deque(map(force_setattr, structs, repeat(name), values), maxlen=0)
+    return structs
 
 
 def _values(field: Field, column: pa.Array) -> list[Any]:

@@ -30,8 +30,12 @@ _SPACES = re.compile(r"\s{1,16}")
 
 def plain_text(text: str) -> str:
     """What two spellings of one name or sentence have in common."""
-    folded = unicodedata.normalize("NFC", text.strip().casefold()).translate(_TYPOGRAPHY)
-    return _SPACES.sub(" ", folded).removesuffix(".").removesuffix("\u3002").rstrip()
+    folded = text.strip().casefold()
+    if not folded.isascii():
+        folded = unicodedata.normalize("NFC", folded).translate(_TYPOGRAPHY)
+    if "  " in folded or not folded.isprintable():  # the space is the only one that prints
+        folded = _SPACES.sub(" ", folded)
+    return folded.removesuffix(".").removesuffix("\u3002").rstrip()
 
 
 class Part(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True, gc=False):

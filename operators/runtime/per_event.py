@@ -86,7 +86,7 @@ class PerEvent(Generic[E, S]):
         rows: list[Row] = []
         origins: list[int] = []
         order = batch["key"].argsort(kind="stable")  # so that each state is unpacked once
-        table = batch.table.take(batch.rows[order])
+        table = batch.table.select(event_schema(batch.stream).names).take(batch.rows[order])
         events, times = to_events(batch.stream, table), table["time"].view(pa.int64()).to_pylist()
         keys = model.keys(table).to_pylist()
         for index, key, event, time in zip(order.tolist(), keys, events, times, strict=True):

@@ -60,7 +60,7 @@ class Queen(EventModel[SessionEvent, Session]):
                 return Ignored(f"the kind `{kind}` is not an escalation")
             known = ", ".join([*self._reader.kinds, *self._ignored_kinds])
             raise InvalidEvent(f"kind: `{event.kind[:40]}` is not one of {known}")
-        before = session.questions.get(event.id)
+        before = session.question(event.id)
         after = self._question(event, kind, time)
         if before is None:
             rows = corrections(event, event.id, None, after.raised)
@@ -71,7 +71,7 @@ class Queen(EventModel[SessionEvent, Session]):
                 return Duplicate()
             rows = corrections(event, event.id, before.raised, after.raised)
             rows += corrections(event, event.id, before.closing(), after.closing())
-        session.questions[event.id] = after
+        session.questions[event.id] = after.packed()
         if excused := session.escalate(time, event.files):
             rows += judge(session, event, excused)
         return rows

@@ -16,7 +16,11 @@ def prune_sessions(sessions: KeyStates[Session], before: Instant, spared: int = 
 
 
 def _prune(session: Session, before: Instant, spared: int) -> bool:
-    questions = {key: q for key, q in session.questions.items() if not _is_settled(q, before)}
+    questions = {
+        key: session.questions[key]
+        for key, question in session.all_questions().items()
+        if not _is_settled(question, before)
+    }
     objections = {
         key: objection
         for key, objection in session.objections.items()

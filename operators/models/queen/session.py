@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 from msgspec.structs import replace
 
 from beliefwax.operators.models.queen.facts import Fact, least
@@ -20,6 +20,9 @@ class Question(Struct, array_like=True, omit_defaults=True, gc=False):
     closed: Fact | None = None
     one_sided: Fact | None = None
     """Its closing in a log that omits some decisions."""
+
+    def packed(self) -> Raw:
+        return Raw(_pack(self))
 
     def joined(self, other: "Question") -> "Question":
         return Question(
@@ -38,6 +41,9 @@ class Question(Struct, array_like=True, omit_defaults=True, gc=False):
         details = ("engineer", "repo", "text", "waited_seconds", "tool", "command", "files")
         absent = [name for name in details if getattr(closed, name) in (None, ())]
         return replace(closed, **{name: getattr(other, name) for name in absent})
+
+
+_pack, _unpack = msgpack.Encoder().encode, msgpack.Decoder(Question).decode
 
 
 class Objection(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -75,7 +81,8 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
     first_escalation: Instant | None = None
     unused: Instant | None = None
     """Holds the position of a field of format 1."""
-    questions: dict[str, Question] = {}
+    questions: dict[str, Raw] = {}
+    """Each is a packed `Question`. They are most of a session, and a record needs one at most."""
     objections: dict[str, Objection] = {}
     commits: dict[str, list[tuple[Instant, bool]]] = {}
     """Each commit's sorted (time, left HEAD) records; at one instant, leaving comes last."""
@@ -91,6 +98,13 @@ class Session(Struct, array_like=True, omit_defaults=True, dict=True):
 
     def drop_index(self) -> None:
         self.__dict__.pop("_index", None)
+
+    def question(self, about: str) -> Question | None:
+        packed = self.questions.get(about)
+        return None if packed is None else _unpack(packed)
+
+    def all_questions(self) -> dict[str, Question]:
+        return {about: _unpack(packed) for about, packed in self.questions.items()}
 
     def has_escalated(self, time: Instant) -> bool:
         return (self.first_escalation or NEVER) <= time
