@@ -110,9 +110,9 @@ def agreement(score: pl.Expr, **more: pl.Expr) -> pl.Expr:
     negative, positive = (score < 0).mean(), (score > 0).mean()
     largest_side = pl.max_horizontal(negative, positive, 1 - negative - positive)
     return pl.struct(
-        agents=pl.len().cast(pl.Int64),
-        mean=score.mean(),
-        **more,
+        pl.len().cast(pl.Int64).alias("agents"),
+        score.mean().alias("mean"),
+        *(measure.alias(name) for name, measure in more.items()),
         share_negative=negative,
         consensus=pl.when(pl.len() > 1).then(largest_side),  # one agent is no consensus
         polarisation=(1 - score.mean().abs() / score.abs().mean()).fill_nan(0).clip(0, 1),

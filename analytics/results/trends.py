@@ -92,9 +92,9 @@ def _over_time(
     parts, pruned = zip(*map(rows_of, sweep.ranges), strict=True)
     known = pl.concat(pruned).group_by("place").agg(_known_from=pl.max("period"))
     key = ("place", "dimension", "period")
+    rows: pl.DataFrame = pl.concat(parts)
     return (
-        pl.concat(parts)
-        .join(known, on="place", how="left")
+        rows.join(known, on="place", how="left")
         .filter((pl.col("period") >= pl.col("_known_from")).fill_null(True))
         .select(*key, pl.exclude("_point", "_known_from", *key))
         .sort(key)
