@@ -30,8 +30,8 @@ class Child:
     error: BaseException | None = None
 
     @classmethod
-    def start(cls, name: str, module: str) -> "Child":
-        """Run a module of this package."""
+    def start(cls, name: str, module: str, **defaults: str) -> "Child":
+        """Run a module of this package, with `defaults` for its environment."""
         ours, theirs = Pipe()
         command = [sys.executable, "-P", "-m", f"{__package__}.{module}", str(theirs.fileno())]
         # Signals wait, blocked, until the child has its handlers.
@@ -39,7 +39,8 @@ class Child:
         try:
             # It inherits what the shell gave us, such as <(command). Python's own files stay here.
             os.set_inheritable(theirs.fileno(), True)
-            return cls(name, subprocess.Popen(command, close_fds=False), ours)
+            process = subprocess.Popen(command, close_fds=False, env=defaults | os.environ)
+            return cls(name, process, ours)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()

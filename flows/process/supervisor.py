@@ -14,6 +14,12 @@ from beliefwax.flows.process.worker import TICK, PeerLost, Report
 from beliefwax.flows.settings import Plan, RunSettings, stop_file
 
 _LAST_WORDS = 2.0  # seconds in which the others may say why they ended
+# A batch is copied many times between processes. So keep freed memory, or each copy faults it in.
+_GLIBC = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+}
 
 
 def free_addresses(count: int) -> tuple[str, ...]:
@@ -29,7 +35,8 @@ def run_group(settings: RunSettings, plan: Plan, report: Report) -> None:
     """Run the workers to their end, or raise the first real error once all are dead."""
     children: list[Child] = []
     try:
-        children += (Child.start(f"worker {index}", "child") for index in range(settings.processes))
+        for index in range(settings.processes):
+            children.append(Child.start(f"worker {index}", "child", **_GLIBC))
         _listen_until(children, settings, report, lambda: all(child.ready for child in children))
         for index, child in enumerate(children):
             with suppress(OSError):  # its death is noticed below
