@@ -7,6 +7,7 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beliefwax.connectors.mapping.rows import find_column
 from beliefwax.schemas.decoding import arrow_values
 from beliefwax.schemas.decoding.matched import OwnRows
 from beliefwax.schemas.decoding.normalise import plain, to_json
@@ -18,23 +19,15 @@ def as_text(frame: TableRows, names: Sequence[str]) -> TableRows:
     own_rows = cache(lambda: OwnRows(frame.columns))
     return replace(
         frame,
-        columns=pa.record_batch({name: _texts(_column(frame.columns, name)) for name in names}),
+        columns=pa.record_batch({name: _texts(frame.columns, name) for name in names}),
         original=lambda index: own_rows().record(index)[0],
         exact=False,
     )
 
 
-def _column(columns: pa.RecordBatch, name: str) -> pa.Array:
-    if name in columns.schema.names:
-        return columns[name]
-    root, *path = name.split(".")
-    try:
-        return pc.struct_field(columns[root], path)
-    except (KeyError, pa.ArrowException):
+def _texts(columns: pa.RecordBatch, name: str) -> pa.Array:
+    if (column := find_column(columns, name)) is None:
         return pa.nulls(len(columns), pa.string())
-
-
-def _texts(column: pa.Array) -> pa.Array:
     kind = column.type
     if pa.types.is_floating(kind):  # with its point, so that it is not taken for an integer
         numbers = pc.if_else(pc.is_nan(column), None, column)

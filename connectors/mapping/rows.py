@@ -80,18 +80,24 @@ def take(table: TableRows, indices: NDArray[np.intp]) -> TableRows:
     )
 
 
-def _column(table: TableRows, name: str) -> pa.Array:
+def find_column(columns: pa.RecordBatch, name: str) -> pa.Array | None:
     """A column of that very name, or else the field of a struct."""
-    columns = table.columns
     if name in columns.schema.names:
         return columns[name]
     root, *path = name.split(".")
     try:
         return pc.struct_field(columns[root], path)
     except (KeyError, pa.ArrowException):
+        return None
+
+
+def _column(table: TableRows, name: str) -> pa.Array:
+    if (column := find_column(table.columns, name)) is None:
+        root = name.partition(".")[0]
         raise BeliefwaxError(
             f"{table.source}: the map reads {name}, but the column {root} has no such field"
-        ) from None
+        )
+    return column
 
 
 def _tabulated(
