@@ -21,10 +21,9 @@ def latest_items(ledgers: Ledgers) -> Aggregate:
     def reduce(rows: pl.LazyFrame) -> pl.LazyFrame:
         items = rows.select(columns).filter(pl.col("position").is_not_null())
         is_recent = pl.col("position") > pl.col("position").max().over(*MODEL, "kind") - kept
-        latest = items.group_by(*MODEL, "kind", "item").agg(
-            pl.exclude("time").max_by("seq"),
-            pl.col("time").max(),  # values follow the log, but a late record makes nothing older
-        )
+        # Values follow the log, but a late record makes nothing older.
+        last = items.group_by(*MODEL, "kind", "item").agg(pl.max("seq", "time"))
+        latest = items.drop("time").join(last.select("seq", "time"), on="seq")
         return latest.filter((pl.col("kind") != "summary") | is_recent)
 
     return Aggregate("memory-latest", "memory_changes", reduce)
