@@ -49,8 +49,19 @@ and `loopIds` from the existing model, `loopResolutions` (the loop's id as `key`
 `value`), `attributeKeys`, `schemaKeys`, `relationshipTargets`.
 - `reasoning`: one sentence.
 
-Record only what was said or plainly follows. Leave a list empty rather than fill it. Never record \
-a password or a key."""
+Record only what was said or plainly follows. Leave a list empty rather than fill it, and say \
+nothing twice. Never record a password or a key. Write the JSON on one line.
+
+For example, this exchange:
+{"prompt":"My bicycle is green. Never lend it out.","response":"I will keep that in mind."}
+gets this reply:
+{"deltas":[{"entity":"bicycle","modelId":null,"type":"object","subtype":"vehicle","summary":\
+{"userIntent":"Describe the bicycle","spirit":"Its colour and a rule were noted","keyPoints":[],\
+"decisions":[],"openLoops":[]},"additions":{"schema":[],"attributes":[{"key":"colour","value":\
+"green"}],"beliefs":[],"openLoops":[],"constraints":[{"description":"Never lend it out","type":\
+"hard","source":"user"}],"relationships":[]},"deductions":{"schemaKeys":[],"attributeKeys":[],\
+"beliefIds":[],"constraintIds":[],"loopIds":[],"loopResolutions":[],"relationshipTargets":[]},\
+"reasoning":"The user said so."}],"sessionAction":"Noted the bicycle's colour and a rule"}"""
 
 Model = dict[str, Any]
 

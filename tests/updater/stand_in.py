@@ -14,6 +14,10 @@ class Status(NamedTuple):
     message: str = "no"
 
 
+class CutShort(str):
+    pass
+
+
 HANG = object()
 
 
@@ -80,7 +84,8 @@ class StandIn:
             return step.code, {"error": {"message": step.message}}
         text = counting(json.loads(request["messages"][1]["content"])) if step is None else step
         message = {"role": "assistant", "content": text}
-        return 200, {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+        why = "length" if isinstance(text, CutShort) else "stop"
+        return 200, {"choices": [{"index": 0, "message": message, "finish_reason": why}]}
 
 
 class _Handler(BaseHTTPRequestHandler):

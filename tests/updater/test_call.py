@@ -8,8 +8,9 @@ import pytest
 
 from beliefwax.embedded import Models
 from beliefwax.producer import BeliefwaxError, EndpointError, InvalidEvent, NotDistilled, distill
+from beliefwax.producer.updater.prompt import INSTRUCTIONS
 from beliefwax.schemas.json_schema import schema_text
-from tests.updater.stand_in import HANG, KEY, Status, exchange
+from tests.updater.stand_in import HANG, KEY, CutShort, Status, exchange
 
 
 def test_a_record_applies_and_the_next_exchange_is_shown_its_model(model):
@@ -65,6 +66,28 @@ def test_a_reply_that_does_not_fit_is_retried_once_with_the_reason(model, reply,
     with pytest.raises(NotDistilled) as failure:
         distill(exchange(2), model="small")
     assert reason in str(failure.value) and len(model.requests) == 4
+
+
+def test_facts_do_not_go_to_the_model_of_another_entity(model):
+    def reply(entity):
+        return json.dumps({"deltas": [{"entity": entity, "modelId": "m-1"}], "sessionAction": ""})
+
+    model.script += [reply("Boiler"), reply("the cat")]
+    record = distill(exchange(1), [{"entity": "Cat", "modelId": "m-1"}], model="small")
+    assert record.deltas[0].entity == "the cat"
+    assert "the id of `Cat`" in model.requests[1]["messages"][-1]["content"]
+
+
+def test_a_reply_that_ran_on_is_not_shown_again(model):
+    model.script.append(CutShort('{"deltas": [' + "again, " * 50))
+    distill(exchange(1), model="small", max_tokens=50)
+    *_, shown, reason = (message["content"] for message in model.requests[1]["messages"])
+    assert "again" not in shown and "be briefer" in reason
+
+
+def test_the_prompts_own_example_fits(model):
+    model.script.append(INSTRUCTIONS.splitlines()[-1])
+    assert distill(exchange(1), model="small").deltas[0].entity == "bicycle"
 
 
 def test_rate_limits_errors_and_timeouts_are_waited_out(model):
