@@ -1,5 +1,7 @@
 """What the updater reads: one turn between a user and an agent."""
 
+import re
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -45,6 +47,7 @@ class Exchange(Event, kw_only=True, rename="camel"):
 
 
 _decoder = Decoder(Exchange)
+_FIELDS = {name.lower(): name for name in Exchange.__struct_encode_fields__}
 
 
 def read_exchange(record: bytes, agent: str | None = None) -> Exchange:
@@ -52,13 +55,25 @@ def read_exchange(record: bytes, agent: str | None = None) -> Exchange:
 
     `agent` is for a record that names none.
     """
-    if agent is not None and record.lstrip().startswith(b"{"):
-        # Of two members with one name the later counts.
-        record = b'{"agent":%s,%s' % (msgspec.json.encode(agent), record.lstrip()[1:])
-    exchange = _decoder.one(record)
+    exchange = _decoder.one(_respelt(record, {} if agent is None else {"agent": agent}))
+    if isinstance(targets := exchange.memory_targets, str) and targets.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):  # a CSV's cell holds JSON as text
+            exchange.memory_targets = msgspec.json.decode(targets)
     if not (exchange.prompt.strip() or exchange.response.strip() or exchange.tool_actions):
         raise InvalidEvent("prompt: empty, as is the response, so there is nothing to distill")
     if exchange.id is None:
         content = msgspec.structs.replace(exchange, failure=None)
         exchange.id = "exchange-" + xxh3_128_hexdigest(msgspec.json.encode(content, order="sorted"))
     return exchange
+
+
+def _respelt(record: bytes, defaults: dict[str, Any]) -> bytes:
+    """Or `tool_actions` would be passed over as unknown. A bad record is left to the decoder."""
+    try:
+        given = msgspec.json.decode(record, type=dict[str, msgspec.Raw])
+    except (ValueError, RecursionError):
+        return record
+    spelt = {_FIELDS.get(re.sub("[ _-]", "", name).lower(), ""): it for name, it in given.items()}
+    spelt.pop("", None)
+    exact = {name: given[name] for name in spelt if name in given}
+    return msgspec.json.encode(defaults | spelt | exact)

@@ -119,3 +119,10 @@ def test_an_exchange_is_checked_first_and_its_default_id_follows_its_content(mod
     assert not model.requests
     ids = [distill(exchange(number, id=None), model="small").id for number in (1, 1, 2)]
     assert ids[0] == ids[1] != ids[2]
+
+
+def test_fields_may_be_in_snake_case_and_targets_in_json_text(model):
+    given = {"agent": "ada", "prompt": "Hello", "response": "", "tool_actions": ["ls"]}
+    distill(given | {"Memory Targets": '[{"name": "Boiler"}]'}, model="small")
+    (shown,) = model.given()
+    assert (shown["toolActions"], shown["memoryTargets"]) == (["ls"], [{"name": "Boiler"}])
