@@ -25,9 +25,7 @@ from beliefwax.cli.run_options import spread
 class _Options(ModelOptions):
     files: Annotated[
         list[str] | None,
-        typer.Argument(
-            help="Files or folders of exchanges; - is standard input.", metavar="[FILE]..."
-        ),
+        typer.Argument(help="Files or folders of exchanges; - is standard input.", metavar="FILE"),
     ] = None
     store: StoreOption = DEFAULT_STORE
     state_dir: StateDirOption = None
@@ -79,8 +77,9 @@ def distill(options: _Options) -> None:
     if options.topic and (options.files or not options.kafka):
         raise typer.BadParameter("--topic goes with --kafka, and in place of files")
 
-    from beliefwax.cli.distilling import Request, print_failures, run_distill
+    from beliefwax.cli.distilling import print_failures, run_distill
     from beliefwax.connectors.store.folder import StoreFolder
+    from beliefwax.flows.distilling.job import Request
     from beliefwax.flows.distilling.sources import find_files
     from beliefwax.flows.settings import RunSettings
 

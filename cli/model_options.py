@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from beliefwax.cli.options import setting
+from beliefwax.schemas.endpoint_defaults import RETRIES, TIMEOUT
 
 if TYPE_CHECKING:
     from beliefwax.producer.updater.endpoint import Endpoint
@@ -26,10 +27,10 @@ class ModelOptions:
     ] = None
     timeout: Annotated[
         float, model_setting("--timeout", "How long one reply may take.", "SECONDS", min=0.001)
-    ] = 300.0
+    ] = TIMEOUT
     retries: Annotated[
         int, model_setting("--retries", "After a rate limit, a timeout or an outage.", "N", min=0)
-    ] = 6
+    ] = RETRIES
     max_tokens: Annotated[
         int | None, model_setting("--max-tokens", "Cuts off a reply that runs on.", "N", min=1)
     ] = None

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple, cast
 
 import polars as pl
@@ -12,7 +12,7 @@ from beliefwax.analytics.ledgers import Aggregate
 from beliefwax.analytics.query import Query
 from beliefwax.analytics.results.competence import competence_at
 from beliefwax.analytics.results.health import health_at, steady_until
-from beliefwax.analytics.results.moment import Moment
+from beliefwax.analytics.results.moment import NEVER, Moment
 from beliefwax.analytics.results.vitals import Budgets, conservative, needed, staleness, values_at
 from beliefwax.connectors.store.folder import FORMAT, Manifest
 from beliefwax.embedded.ledgers import HeldRows, MemoryLedgers
@@ -23,7 +23,6 @@ from beliefwax.schemas.rules import Rules
 from beliefwax.schemas.tables import arrow_rows
 from beliefwax.schemas.vitals import CUMULATIVE, VITAL_UPDATES, Vital, VitalUpdate
 
-_NEVER = datetime.max.replace(tzinfo=UTC)
 _FOLD_EVERY = 1000  # rows
 
 
@@ -92,7 +91,7 @@ class OwnVitals:
 
     def _results_at(self, at: datetime) -> _Results:
         self._fold()
-        moment = _OwnMoment(self._ledgers, Query(), at, _NEVER, self._aggregates)
+        moment = _OwnMoment(self._ledgers, Query(), at, NEVER, self._aggregates)
         values, competence, health = pl.collect_all(
             [values_at(moment), competence_at(moment), health_at(moment).drop("at")]
         )

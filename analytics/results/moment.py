@@ -20,7 +20,7 @@ from beliefwax.schemas.wording import counted
 
 THING = ("agent", "domain", "name")
 
-_NEVER = datetime.max.replace(tzinfo=UTC)
+NEVER = datetime.max.replace(tzinfo=UTC)
 _FEW = 2  # so many wrong times are a slip; more are the agent's clock
 _warned: WeakSet[Ledgers] = WeakSet()
 
@@ -79,7 +79,7 @@ def moment_of(ledgers: Ledgers, query: Query) -> Moment:
     else:
         horizon = _horizon(ledgers, query.as_of)
         if _is_simulated(ledgers, horizon):
-            horizon = _NEVER
+            horizon = NEVER
         times = _readings(ledgers).select("time").filter(pl.col("time") <= horizon)
         at = query.as_of or times.max().collect().item() or EPOCH
         moment = Moment(ledgers, query, at.astimezone(UTC), horizon)
@@ -120,7 +120,7 @@ def _horizon(ledgers: Ledgers, known: datetime | None = None) -> datetime:
     reads = ledgers.present(PROGRESS).filter(pl.col("stream") == "vitals", pl.col("records") > 0)
     read: datetime = reads.select(pl.col("time").max()).collect().item() or datetime.now(UTC)
     slack = timedelta(seconds=ledgers.rules.query.health.ahead_seconds)
-    return min(max(read, known or read).astimezone(UTC), _NEVER - slack) + slack
+    return min(max(read, known or read).astimezone(UTC), NEVER - slack) + slack
 
 
 def _is_simulated(ledgers: Ledgers, horizon: datetime) -> bool:

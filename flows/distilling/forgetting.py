@@ -1,13 +1,11 @@
 """Erases subjects from the journal. The hashes of their exchanges stay, so none is asked again."""
 
-import sqlite3
-from contextlib import closing
-
 import msgspec
 
 from beliefwax.connectors.store.folder import StoreFolder
 from beliefwax.connectors.store.transaction import Transaction
 from beliefwax.flows.distilling.journal import Journal
+from beliefwax.flows.upkeep.files import database_copy
 from beliefwax.producer.updater.exchange import Exchange
 from beliefwax.schemas.forgetting.eraser import Eraser
 
@@ -24,11 +22,7 @@ def forget_exchanges(folder: StoreFolder, eraser: Eraser, changes: Transaction) 
     """The caller holds `lock_journal` until the changes are committed."""
     if not (path := Journal(folder).path).exists():
         return
-    with (
-        closing(sqlite3.connect(path)) as old,
-        closing(sqlite3.connect(changes.replace(path))) as new,
-    ):
-        old.backup(new)
+    with database_copy(path, changes.replace(path)) as new:
         new.create_function("without_names", 1, eraser.mentions.value)
         new.create_function("erased_exchange", 1, lambda it: it and erased_exchange(it, eraser))
         new.create_function("erased_record", 1, lambda it: it and _erased_record(it, eraser))

@@ -69,7 +69,7 @@ def to_store(settings: RunSettings, run: Callable[[], object]) -> Iterator[Desti
         )
     apply_posted()  # what a crash left, which the next exchange must see
     try:
-        with locks.acquire(folder, "leader", _LOCK_TIMEOUT):
+        with locks.acquire_leader(folder, _LOCK_TIMEOUT):
             locks.wait_for_writers(folder, _LOCK_TIMEOUT)
             position = recovery.read_committed(settings.state).sources.get(names.POSTED)
             log = PostLog(settings.inbox, position or 0)
@@ -90,7 +90,7 @@ def _post(url: str, record: bytes) -> Outcome:
                 response = server.getresponse()
                 status, receipt = response.status, msgspec.json.decode(response.read())
         except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
-            raise BeliefwaxError(f"the store's server, {url}: {error}") from None
+            raise BeliefwaxError(f"the store's server, {url}: {error}; distill again") from None
         if status in (200, 422):
             return Outcome(receipt["records"][0]["outcome"], receipt["records"][0].get("reason"))
         if status not in (202, 429, 503):

@@ -6,9 +6,10 @@ It only makes events. Its caller hands it the existing models, and sends what co
 from collections.abc import Mapping
 from typing import Any
 
-from beliefwax.producer.updater.endpoint import RETRIES, TIMEOUT, Endpoint, EndpointError
+from beliefwax.producer.updater.endpoint import Endpoint, EndpointError
 from beliefwax.producer.updater.exchange import Exchange, read_exchange
 from beliefwax.producer.updater.replies import NotDistilled, propose
+from beliefwax.schemas.endpoint_defaults import RETRIES, TIMEOUT
 from beliefwax.schemas.memory import Delta
 from beliefwax.schemas.python_values import to_json
 

@@ -5,12 +5,10 @@ import os
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from beliefwax.schemas.endpoint_defaults import RETRIES, TIMEOUT
 from beliefwax.schemas.errors import BeliefwaxError, needs_extra
 from beliefwax.schemas.json_schema import schema_text
 from beliefwax.schemas.wording import shortened
-
-TIMEOUT = 300.0
-RETRIES = 6
 
 _HIDDEN = "[OPENAI_API_KEY]"
 _SHORTEST_SECRET = 12  # local servers are given words such as `ollama`, which a user may say too
