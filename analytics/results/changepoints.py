@@ -86,13 +86,16 @@ def _prune(
     while True:
         levels, found, weak = series.levels(edges).tolist(), [], []
         for at, edge in enumerate(edges[1:-1], 1):
-            change, p_value = levels[at] - levels[at - 1], p_values[edge]
+            first, last = edges[at - 1], edges[at + 1]
+            change = levels[at] - levels[at - 1]
+            by_chance, by_bouts = _tests(series, edges, first, edge, last, last)
+            # A clear spell does not vouch for its ends: a few lucky last blocks are no recovery.
+            p_value = max(p_values[edge], by_chance * _step_tries(last - first))
             # A change of the other sign, or several times the size, has a cause of its own.
             near = (each for each in given if abs(each - edge) * _PERIODS <= edges[-1])
             match = next((each for each in near if 0 < change / given[each] < 3), None)
             if match is not None:
-                last = edges[at + 1]
-                p_value = min(p_value, max(_tests(series, edges, edges[at - 1], edge, last, last)))
+                p_value = min(p_value, max(by_chance, by_bouts))
             found.append(Change(edge, levels[at - 1], levels[at], p_value, match))
             if abs(change) <= least or p_value > level:
                 weak.append((abs(change), edge))

@@ -46,6 +46,12 @@ def test_a_place_that_turns_and_recovers_has_two_shifts(tmp_path):
     assert turn["change"] < 0 < recovery["change"]
 
 
+def test_a_few_lucky_last_episodes_are_no_recovery(tmp_path):
+    events = crowds(0, lambda tick: 0.9 if 300 <= tick < TICKS - 5 else 0.0)
+    shifts = run(tmp_path, "episodes", events).query("shifts", dimension="safety")
+    assert shifts["tick"].to_list() == pytest.approx([300], abs=10)
+
+
 def test_a_period_needs_times(tmp_path):
     with pytest.raises(BeliefwaxError, match="with no time"):
         run(tmp_path, "episodes", [episode(tick=1)]).query("shifts", since="2026-03-04")
