@@ -16,8 +16,9 @@ install: $(UV)
 demo: install
 	@$(BIN)/beliefwax demo
 
+# The tests of faults mostly wait, so a third process keeps two cores busy.
 test: install
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
