@@ -154,16 +154,26 @@ def test_tool_calls_can_be_narrowed_and_found(tmp_path):
     def call(number, command, error=None):
         details = {"tool": "Bash", "command": command, "command_line": f"{command} all"}
         details |= {"outcome": "failed" if error else "ok", "error": error, "files": ["a.py"]}
+        details |= {"repo": "shop"}
         return episode(number, tags=["tool_ok"], ms=NOON + number, details=details)
 
     log = write_lines(tmp_path / "episodes.jsonl", [call(1, "ls"), call(2, "make", "no rule")])
     beliefwax("run", log, "--store", tmp_path / "calls")
     with exploring(tmp_path / "calls") as client:
         assert "tools?command=make" in links(whole(client, "search?q=MAK"))
+        assert "tools?repo=shop" in links(whole(client, "search?q=sho"))
         assert "1 tool call 1 failure" in (shown := words(whole(client, "tools?command=make")))
         assert "make all no rule" in shown
         assert "2 tool calls" in words(whole(client, "tools?file=a.py"))
         assert "1 tool call " in words(whole(client, "tools?as_of=2026-05-28T20:26:40.001Z"))
+
+
+def test_search_finds_those_who_never_entered_their_room(tmp_path):
+    [told] = scene("tell outsider-1 key box")
+    told |= {"heard_by": ["outsider-2"], "spied_by": ["outsider-3"]}
+    stored(tmp_path, Operator().feed("scenes", [told]))
+    with exploring(tmp_path) as client:
+        assert links(whole(client, "search?q=outsider")).count("rooms?room=hall") == 3
 
 
 def test_dead_letters_go_by_the_time_of_reading_and_the_forgotten_does_not_linger(tmp_path):

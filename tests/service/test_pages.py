@@ -13,7 +13,7 @@ from beliefwax.producer.simulator import simulate
 from beliefwax.schemas.rules import rules_from
 from tests.analytics.visits import RULES, visit
 from tests.browser import DESKTOP, PHONE, chromium, settle, tab
-from tests.model_cases import stored
+from tests.model_cases import scene, stored
 from tests.serving import serving
 from tests.support import NOON, Operator, beliefwax, episode
 
@@ -27,6 +27,7 @@ VIEWS = (
     "places?" + urlencode({"place": MARKUP}),
     "belief?" + urlencode({"agent": "agent-1", "place": NORTH}),
     "rooms?room=sim-1-true-belief",
+    "rooms?room=hall",
     "search?q=a",
 )
 
@@ -36,11 +37,17 @@ MEASURE = """() => {
   const shown = all(".view:not([hidden]) .chart");
   const right = (each) => each.getBoundingClientRect().right;
   const bottom = (each) => each.getBoundingClientRect().bottom;
+  const lines = (each) => {
+    const range = new Range();
+    range.selectNodeContents(each.lastChild ?? each);
+    return range.getClientRects().length;
+  };
   return {
     smallest: Math.min(...all("td, text, p").map((e) => parseFloat(getComputedStyle(e).fontSize))),
     overflow: document.documentElement.scrollWidth - innerWidth,
     cut: all(".main-svg, table").filter((e) => e.checkVisibility() && right(e) > innerWidth).length,
     unlisted: shown.filter((chart) => !all("details td", chart.parentElement).length).length,
+    broken: all("td.number").filter((e) => lines(e) > e.innerText.split(" ").length).length,
     spilt: shown.flatMap((c) => all("text", c).filter((e) => bottom(e) > bottom(c) + 2)).length,
     bold: all("b, tspan[style*=bold]").length,
     reversing: document.body.innerText.includes("\\u202e"),
@@ -67,6 +74,7 @@ def folder(tmp_path_factory):
         if path.stem != "episodes":
             text = path.read_text().replace(story.stamping_engineer, MARKUP)
             operator.feed(path.stem, text.encode().splitlines())
+    operator.feed("scenes", scene(f"enter A; put key {'box' * 60}; put map bag"))
     places = ["spell", REVERSING, MARKUP, HEBREW, DASHED, NORTH, SOUTH]
     places += [f"p{n}" for n in range(32 - len(places))]
     visits = [
@@ -133,7 +141,7 @@ def test_every_view_is_legible_on_a_phone_and_whole_on_paper(show):
         page.emulate_media(media="print")
         page.evaluate("() => dispatchEvent(new Event('beforeprint'))")
         printed = page.evaluate(MEASURE)
-        assert (printed["cut"], printed["overflow"]) == (0, 0), view
+        assert (printed["cut"], printed["overflow"], printed["broken"]) == (0, 0, 0), view
         page.emulate_media(media="screen")
         page.set_viewport_size(PHONE)
     page.set_viewport_size(DESKTOP)

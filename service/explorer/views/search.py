@@ -26,6 +26,9 @@ _LEADS = {
     "tool": ("tools", "tool"),
     "command": ("tools", "command"),
     "file": ("tools", "file"),
+    "session with tool calls": ("tools", "session"),
+    "repository with tool calls": ("tools", "repo"),
+    "engineer with tool calls": ("tools", "engineer"),
     "room": ("rooms", "room"),
     "entity": ("memory", "entity"),
     "character": ("rooms", "room"),
@@ -75,11 +78,16 @@ def _names(ledgers: Ledgers) -> Iterator[tuple[str, pl.LazyFrame]]:
     yield from (("engineer", lines("engineer")), ("repository", lines("repo")))
     yield from (("kind of question", lines("kind")), ("session that asked", lines("session")))
     calls = ledgers.present(CALLS)
-    yield from ((column, of(calls, column)) for column in ("tool", "command"))
+    for sort, (path, column) in _LEADS.items():
+        if path == "tools" and column != "file":
+            yield sort, of(calls, column)
     yield "file", of(calls.select(pl.col("files").explode()), "files")
     scenes = ledgers.whole("scene_updates")
     yield "room", of(scenes, "room")
     yield from ((each, of(scenes, each, "room")) for each in ("character", "item", "container"))
+    yield "character", of(scenes, "speaker", "room")
+    for column in ("heard_by", "spied_by"):  # these need never have entered
+        yield "character", of(scenes.select("room", column).explode(column), column, "room")
     yield from ((column, of(entity_names(ledgers), column)) for column in ("agent", "entity"))
     vitals = ledgers.present(cached(ledgers, READINGS))
     yield "agent", of(vitals, "agent")
