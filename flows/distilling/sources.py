@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from beliefwax.connectors.files.formats import is_readable, read_chunks
 from beliefwax.connectors.files.formats.chunks import STDIN, InputFile
+from beliefwax.connectors.files.formats.headers import UnknownColumns
 from beliefwax.connectors.files.rotation import written_order
 from beliefwax.connectors.kafka.admin import Admin, Topic, Unreachable
 from beliefwax.connectors.kafka.settings import KafkaSettings
@@ -18,6 +19,7 @@ from beliefwax.schemas.errors import BeliefwaxError
 
 log = logging.getLogger(__name__)
 
+_NEEDS = frozenset(("prompt", "response"))
 _POLL_RECORDS = 200
 _LIST_EVERY = 10.0
 _CONSUMER = {
@@ -53,13 +55,20 @@ def find_files(arguments: Sequence[str]) -> list[Path]:
     return files
 
 
-def read_file(path: Path) -> Iterator[list[Read]]:
+def read_file(path: Path, needs: frozenset[str] = _NEEDS) -> Iterator[list[Read]]:
     name = InputFile(path, None)
-    for chunk in read_chunks(path, needs=frozenset(("prompt", "response"))):
-        yield [
-            Read(f"{name}:{line}", chunk.original(index), chunk.refused.get(index))
-            for index, line in enumerate(chunk.lines)
-        ]
+    try:
+        for chunk in read_chunks(path, needs=needs):
+            yield [
+                Read(f"{name}:{line}", chunk.original(index), chunk.refused.get(index))
+                for index, line in enumerate(chunk.lines)
+            ]
+    except UnknownColumns as error:
+        spelt = {each.strip().lower(): each.strip() for each in error.header}
+        if needs != _NEEDS or not spelt.keys() >= _NEEDS or path == STDIN:
+            columns = "`prompt` and `response`"
+            raise name.error(f"exchanges need the columns {columns}; add or rename them") from None
+        yield from read_file(path, frozenset(spelt[each] for each in _NEEDS))
 
 
 def read_topic(
