@@ -1,10 +1,10 @@
 """The frames behind a report, all from one view of the store."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import polars as pl
 
@@ -20,12 +20,21 @@ from beliefwax.schemas.wording import printable
 _TREND_POINTS = 100
 _PLACES_SHOWN = 20
 _FALSE_BELIEFS_SHOWN = 8
+_OF_PLACES = ("ranking", "places", "hearsay", "track-record")
+
+Frames = dict[tuple[Any, ...], Any]
+_T = TypeVar("_T")
 
 
 class Survey:
-    """Each frame is computed when first asked for, and kept."""
+    """Each frame is computed when first asked for, and kept.
 
-    def __init__(self, ledgers: Ledgers, rules_file: Path | None = None) -> None:
+    Surveys of the same belief updates may share `of_places`: frames that are small but slow.
+    """
+
+    def __init__(
+        self, ledgers: Ledgers, rules_file: Path | None = None, of_places: Frames | None = None
+    ) -> None:
         self.ledgers = ledgers
         self.rules = ledgers.rules
         self.path = ledgers.folder.path
@@ -34,14 +43,18 @@ class Survey:
             self.dimensions.insert(0, "overall")
         self._options = [] if self.path == Path("out") else ["--store", str(self.path)]
         self._rules_option = [] if rules_file is None else ["--rules", str(rules_file)]
-        self._results: dict[tuple[Any, ...], pl.DataFrame] = {}
+        self._frames: Frames = {}
+        self._of_places = self._frames if of_places is None else of_places
 
     def result(self, name: str, **options: str) -> pl.DataFrame:
-        key = (name, *options.items())
-        if key not in self._results:
-            result = RESULTS[name]
-            self._results[key] = result.job(self.ledgers, result.ask(options)).collect()
-        return self._results[key]
+        result, key = RESULTS[name], (name, *options.items())
+        return self._once(key, lambda: result.job(self.ledgers, result.ask(options)).collect())
+
+    def _once(self, key: tuple[Any, ...], compute: Callable[[], _T]) -> _T:
+        kept = self._of_places if key[0] in _OF_PLACES else self._frames
+        if key not in kept:
+            kept[key] = compute()
+        return cast(_T, kept[key])
 
     def command(self, name: str, *arguments: str) -> str:
         """A command about this store, under these rules, fit to paste into a shell."""
@@ -65,8 +78,11 @@ class Survey:
     def agents(self) -> int:
         return self._beliefs["agent"].n_unique()
 
-    @cached_property
+    @property
     def _track_records(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return self._once(("track-record", "with standings"), self._record_and_standings)
+
+    def _record_and_standings(self) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Both at once, so that the sums of each belief need not be kept."""
         sums = track_record.sums(self.ledgers, Query())
         self.ledgers.release(track_record.pull_sums(self.ledgers))

@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse
 
 from beliefwax.analytics.report.contents import pruning, trimmed
 from beliefwax.analytics.report.parts import Section, label
+from beliefwax.analytics.report.survey import Frames
 from beliefwax.analytics.warnings import collecting_warnings
 from beliefwax.connectors.store.folder import Manifest
 from beliefwax.schemas.errors import BeliefwaxError
@@ -23,8 +24,9 @@ from beliefwax.service.explorer.links import Links
 from beliefwax.service.explorer.moments import Moment, caveats, spans
 from beliefwax.service.explorer.page import PAGE, render
 from beliefwax.service.explorer.views import VIEWS
-from beliefwax.service.explorer.visit import Notice, Part, Slider, Visit
+from beliefwax.service.explorer.visit import Notice, Part, Slider, View, Visit
 from beliefwax.service.live import LiveStore
+from beliefwax.service.live.ledgers import LiveLedgers
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ class _Explorer:
     def __init__(self, store: LiveStore, offers_commands: bool) -> None:
         self._store, self._offers_commands = store, offers_commands
         self._manifest: Manifest | None = None
+        self._of_places: tuple[object, Frames] = (None, {})
         self.drafts = Drafts()
 
     async def page(self, path: str, request: Request) -> HTMLResponse:
@@ -52,7 +55,7 @@ class _Explorer:
         manifest, version, ageing = await self._store.compute(self._version, quick=True)
         if manifest is not self._manifest:  # what was forgotten or pruned must not linger here
             self.drafts.forget()
-            self._manifest = manifest
+            self._manifest, self._of_places = manifest, (None, {})
         if when is None and "vital_updates" in VIEWS[links.path].ledgers:
             version += f" {ageing}"
         key = (links.path, when, *links.given.items())
@@ -71,7 +74,10 @@ class _Explorer:
                     yield Slider(clocks)
                 if cut := pruning(now):
                     yield Notice(cut)
-                visit = Visit(now, view, links.given, when, store.rules_file, self._offers_commands)
+                shared = None if links.given else self._shared(now, view, when)
+                visit = Visit(
+                    now, view, links.given, when, store.rules_file, self._offers_commands, shared
+                )
                 for part in view.parts(visit):
                     if not isinstance(part, Section) or (part := trimmed(part)).panels:
                         yield part
@@ -85,6 +91,15 @@ class _Explorer:
         except Exception:
             log.exception("The explorer's view /%s failed", links.path)
             yield Notice("This view failed; the server's log has the cause.", 500)
+
+    def _shared(self, now: LiveLedgers, view: View, when: Moment | None) -> Frames | None:
+        """Findings, Places and Trends need the same frames. Those of the last reading are kept."""
+        if "belief_updates" not in view.ledgers:
+            return None
+        reading, kept = (now.manifest, now.versions("belief_updates"), when), self._of_places
+        if kept[0] != reading:
+            kept = self._of_places = (reading, {})
+        return kept[1]
 
     def _notice(self, error: BeliefwaxError) -> Notice:
         text = printable(self._store.without_paths(str(error)))

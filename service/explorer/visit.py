@@ -15,6 +15,7 @@ from beliefwax.analytics.misspelling import likeliest
 from beliefwax.analytics.query import brief, unknown
 from beliefwax.analytics.report import Finding, Survey
 from beliefwax.analytics.report.parts import Section
+from beliefwax.analytics.report.survey import Frames
 from beliefwax.schemas.errors import BeliefwaxError
 from beliefwax.service.errors import Refusal
 from beliefwax.service.explorer.moments import Moment, Span, as_it_was
@@ -78,6 +79,8 @@ class Visit:
     moment: Moment | None
     rules_file: Path | None
     offers_commands: bool
+    of_places: Frames | None
+    """What the surveys of other visits found in the same belief updates."""
     narrowed: Ledgers | None = None
 
     @cached_property
@@ -89,7 +92,7 @@ class Visit:
         return Excerpt(base, as_it_was(self.now, self.moment, self.view.ledgers))
 
     def about(self, ledger: str, column: str, names: tuple[str, ...]) -> "Visit":
-        return replace(self, narrowed=About(self.now, ledger, column, names))
+        return replace(self, narrowed=About(self.now, ledger, column, names), of_places=None)
 
     def survey(self, **filters: str) -> Survey:
         """Each result takes those of the filters that it knows."""
@@ -104,7 +107,7 @@ class Visit:
 
 class _Survey(Survey):
     def __init__(self, visit: Visit, filters: Mapping[str, str]) -> None:
-        super().__init__(visit.ledgers, visit.rules_file)
+        super().__init__(visit.ledgers, visit.rules_file, visit.of_places)
         self._visit, self._filters = visit, filters
         self._moment = visit.moment.parameter if visit.moment else {}
 

@@ -113,6 +113,19 @@ def test_a_spell_that_is_over_is_told_as_one_and_the_worst_place_as_the_worst(tm
     ]
 
 
+def test_a_shift_is_found_at_the_quietest_of_many_places(tmp_path):
+    chance = random.Random(0)
+    visits = [
+        visit(
+            tick % 10, place, chance.gauss(0, 0.05) - (place == "quiet" and tick >= 20), tick=tick
+        )
+        for tick in range(42)
+        for place in (*(f"busy-{n}" for n in range(210)), *["quiet"] * (tick < 40))
+    ]
+    [headline] = (each for each in headlines(rated(tmp_path, visits)) if "around" in each)
+    assert headline == "quiet got worse in quality around tick 20"
+
+
 def test_an_episode_with_no_tick_is_left_out_aloud(tmp_path, caplog):
     visits = seasons(lambda place, tick: -0.6 * (tick >= 250), "a")
     store = rated(tmp_path, [visit(0, "a", 0), *visits])

@@ -11,6 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from beliefwax.analytics import Store
+from beliefwax.analytics.results import track_record
 from beliefwax.producer.simulator import simulate
 from beliefwax.schemas.rules import rules_from
 from beliefwax.service.app import build_app
@@ -166,6 +167,20 @@ def test_tool_calls_can_be_narrowed_and_found(tmp_path):
         assert "make all no rule" in shown
         assert "2 tool calls" in words(whole(client, "tools?file=a.py"))
         assert "1 tool call " in words(whole(client, "tools?as_of=2026-05-28T20:26:40.001Z"))
+
+
+def test_views_share_what_they_know_of_places_until_it_changes(tmp_path, monkeypatch):
+    surveyed, real = [], track_record.sums
+    monkeypatch.setattr(track_record, "sums", lambda *given: surveyed.append(1) or real(*given))
+    log, store = tmp_path / "episodes.jsonl", tmp_path / "store"
+    beliefwax("run", write_lines(log, [episode(1, tick=1, location_id="old")]), "--store", store)
+    with exploring(store) as client:
+        assert all("old" in words(whole(client, view)) for view in ("", "places"))
+        assert len(surveyed) == 1
+        write_lines(log, [episode(2, tick=2, location_id="newer")])
+        beliefwax("run", log, "--store", store)
+        assert "newer" in words(whole(client, "trends"))
+        assert "newer" not in words(whole(client, "places?as_of_tick=1"))
 
 
 def test_search_finds_those_who_never_entered_their_room(tmp_path):
