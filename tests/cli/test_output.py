@@ -130,8 +130,9 @@ def test_the_demo_can_run_again_and_spares_other_data(tmp_path):
     assert "turned dangerous" in first
     assert (tmp_path / "out/report.html").exists()
     assert beliefwax("demo", cwd=tmp_path).stdout == first
-    suggested = [line for line in first.splitlines() if line.startswith("  beliefwax ")]
+    *suggested, serve = [line for line in first.splitlines() if line.startswith("  beliefwax ")]
     assert len(suggested) == 4
+    assert shlex.split(serve, comments=True) == ["beliefwax", "serve"]
     for line in suggested:
         assert beliefwax(*shlex.split(line, comments=True)[1:], cwd=tmp_path).stdout
 
